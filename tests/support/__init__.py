@@ -1,0 +1,1 @@
+"""What the tests share: a reference codec, Hypothesis strategies and small helpers."""
