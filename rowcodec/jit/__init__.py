@@ -1,0 +1,1 @@
+"""A small typed layer over llvmlite. It knows nothing of rows."""

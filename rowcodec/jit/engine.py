@@ -1,0 +1,92 @@
+"""Compiling functions to machine code, and owning the result."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable, Hashable
+from functools import cache, lru_cache
+from typing import Any
+
+from llvmlite import binding
+
+from rowcodec.jit.flow import Module
+from rowcodec.jit.values import Operand
+
+_ENTRY = "entry"
+_CACHED_FUNCTIONS = 256
+
+# A child forked while another thread is inside LLVM would wait for this lock for ever.
+_llvm_lock = binding.ffi.lib._lock._lock
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_llvm_lock.acquire,
+        after_in_parent=_llvm_lock.release,
+        after_in_child=_llvm_lock.release,
+    )
+
+
+@cache
+def cpu() -> tuple[str, str]:
+    """The name and features of the processor to compile for."""
+    if os.environ.get("ROWCODEC_CPU") == "generic":
+        return "", ""
+    return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+
+
+@cache
+def _target() -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding.Target.from_triple(binding.get_process_triple())
+
+
+@cache
+def _machine() -> Any:
+    return _target().create_target_machine(*cpu(), opt=1, reloc="pic", codemodel="small")
+
+
+def _object_code(module: Module) -> bytes:
+    machine = _machine()
+    module.llvm.triple, module.llvm.data_layout = machine.triple, str(machine.target_data)
+    # A context of its own is what lets LLVM free the module's types and constants.
+    with (
+        binding.create_context() as context,
+        binding.parse_assembly(str(module.llvm), context) as parsed,
+        binding.create_pipeline_tuning_options(1) as tuning,
+        binding.create_pass_builder(machine, tuning) as pass_builder,
+        binding.create_new_module_pass_manager() as passes,
+    ):
+        parsed.verify()
+        # The emitters already write tight code: a full pipeline only triples the wait.
+        passes.add_simplify_cfg_pass()
+        passes.add_sroa_pass()
+        passes.run(parsed, pass_builder)
+        return bytes(machine.emit_object(parsed))
+
+
+class Code:
+    """One function of `arity` words, as machine code that lives as long as this object."""
+
+    def __init__(self, body: Callable[..., Operand], arity: int) -> None:
+        module = Module()
+        module.function(_ENTRY, body, arity, _ENTRY)
+        module.write_bodies()
+        object_file = binding.ObjectFileRef.from_data(_object_code(module))
+        self._engine = binding.create_mcjit_compiler(
+            binding.parse_assembly(""), _target().create_target_machine()
+        )
+        self._engine.add_object_file(object_file)
+        self._engine.finalize_object()
+        self.address: int = self._engine.get_function_address(_ENTRY)
+        self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
+
+    def __call__(self, *words: int) -> int:
+        """Run the function with the GIL released."""
+        return self._function(*words)  # type: ignore[no-any-return]
+
+
+@lru_cache(_CACHED_FUNCTIONS)
+def compiled(body: Callable[..., Operand], arity: int, *static: Hashable) -> Code:
+    """The code that `body(*static, *words)` writes. `static` must not refer to users' objects."""
+    return Code(lambda *words: body(*static, *words), arity)

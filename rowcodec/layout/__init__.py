@@ -1,0 +1,1 @@
+"""Where a record's bytes go: plain arithmetic that yields offset tables."""
