@@ -121,3 +121,7 @@ class Match:
     """The index of `stored` among its parent's children."""
     children: tuple[Match, ...] = ()
     """One for each child of `wanted`; empty where `stored` is None."""
+    picks: bool = False
+    """Whether `stored` is a struct on the way to `wanted`, which its one child here supplies."""
+    constant: bytes | None = None
+    """A row of the struct `stored` to pick from, in place of any part of the row being read."""
