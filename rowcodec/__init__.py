@@ -7,5 +7,41 @@ from rowcodec.errors import (
     SchemaError,
     SchemaMismatchError,
 )
+from rowcodec.schema.aliases import (
+    Float16,
+    Float32,
+    Float64,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    NaiveDatetime,
+    UInt8,
+    UInt16,
+    UInt32,
+    UInt64,
+)
+from rowcodec.schema.fit import fit
+from rowcodec.schema.hints import hint
 
-__all__ = ["DecodeError", "EncodeError", "RowCodecError", "SchemaError", "SchemaMismatchError"]
+__all__ = [
+    "DecodeError",
+    "EncodeError",
+    "Float16",
+    "Float32",
+    "Float64",
+    "Int8",
+    "Int16",
+    "Int32",
+    "Int64",
+    "NaiveDatetime",
+    "RowCodecError",
+    "SchemaError",
+    "SchemaMismatchError",
+    "UInt8",
+    "UInt16",
+    "UInt32",
+    "UInt64",
+    "fit",
+    "hint",
+]

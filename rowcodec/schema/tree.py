@@ -125,3 +125,13 @@ class Match:
     """Whether `stored` is a struct on the way to `wanted`, which its one child here supplies."""
     constant: bytes | None = None
     """A row of the struct `stored` to pick from, in place of any part of the row being read."""
+
+
+def child_paths(field: Field, path: str) -> list[tuple[Field, str]]:
+    """Each child of the field at `path`, with its own path as messages spell it."""
+    match field.type:
+        case Struct(fields):
+            return [(child, f"{path}.{child.name}") for child in fields]
+        case Map(key, value):
+            return [(key, f"{path}[key]"), (value, f"{path}[]")]
+    return [(child, f"{path}[]") for child in field.children]

@@ -1,0 +1,228 @@
+"""Finding the storage hints that make a table's rows smallest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rowcodec.errors import SchemaError
+from rowcodec.schema.arrow_types import value_type, with_children
+from rowcodec.schema.from_arrow import root_from_arrow
+from rowcodec.schema.hints import NUMBERS, read_hints, with_hints, without_hints
+from rowcodec.schema.limits import too_deep
+from rowcodec.schema.primitives import VARIABLE, Kind, Primitive
+from rowcodec.schema.tree import Field, Scalar
+from rowcodec.schema.wording import shown
+
+_MOST_VALUES = 256
+_MOST_DICTIONARY_BYTES = 1 << 20
+_STEP = 1 << 16
+_INTEGERS = sorted((p for p in NUMBERS.values() if p.kind is Kind.INT), key=lambda p: p.width)
+
+
+def fit(data: Any) -> pa.Schema:
+    """Return the schema of `data` with the storage hints that make its rows smallest.
+
+    Each column, at any depth, gets the narrowest number that holds its values exactly or, where
+    that is smaller still, a dictionary of at most 256 values. Types and nullability stay as they
+    are, and hints already on `data` are ignored. Rows written with the result cannot be read
+    without it, so store it beside them.
+
+    Args:
+        data: A table, a batch or any object with `__arrow_c_stream__`. A stream is read to its end.
+    """
+    reader = _reader_of(data)
+    try:
+        schema = pa.schema(map(without_hints, reader.schema), reader.schema.metadata)
+    except RecursionError:
+        raise too_deep("$") from None
+    columns = [_Column(field) for field in root_from_arrow(schema).children]
+    for batch in reader:
+        for column, array in zip(columns, batch.columns, strict=True):
+            column.add(array)
+    return pa.schema([column.fitted() for column in columns], schema.metadata)
+
+
+def _reader_of(data: Any) -> pa.RecordBatchReader:
+    if isinstance(data, pa.RecordBatch):
+        data = pa.Table.from_batches([data])
+    if isinstance(data, pa.Table):
+        return data.to_reader()
+    try:
+        return pa.RecordBatchReader.from_stream(data)
+    except (TypeError, pa.ArrowInvalid) as error:
+        raise SchemaError(
+            f"$: fit() expected a table, a batch or a stream of batches, got {shown(data)}; "
+            "make a table with pa.table(...)"
+        ) from error
+
+
+def known_values(array: pa.Array, primitive: Primitive) -> tuple[bytes, ...]:
+    """The bytes of each value but null in an array of a scalar type, in order."""
+    array = _plain(array)
+    if primitive.kind is Kind.BOOL:
+        return tuple(bytes([value]) for value in array.drop_null().to_pylist())
+    return tuple(_as_binary(array, primitive).drop_null().to_pylist())
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    """The same values, with extension types and dictionary encoding taken off."""
+    if isinstance(array, pa.ExtensionArray):
+        return _plain(array.storage)
+    if isinstance(array, pa.DictionaryArray):
+        return _plain(array.dictionary).take(array.indices)
+    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
+        return array.cast(pa.large_binary())
+    return array
+
+
+def _as_binary(array: pa.Array, primitive: Primitive) -> pa.Array:
+    if primitive.kind in VARIABLE:
+        return array.cast(pa.large_binary())
+    return array.view(pa.binary(primitive.width))
+
+
+def _used_values(array: pa.Array) -> pa.Array:
+    """An array with no encoding that holds each value of this one at least once."""
+    if isinstance(array, pa.RunEndEncodedArray):
+        runs = array.values.slice(array.find_physical_offset(), array.find_physical_length())
+        return _used_values(runs)
+    if isinstance(array, pa.ExtensionArray):
+        return _used_values(array.storage)
+    if isinstance(array, pa.DictionaryArray):
+        return _used_values(_taken(array.dictionary, array.indices.unique().drop_null()))
+    return _plain(array)
+
+
+def _taken(array: pa.Array, positions: Any) -> pa.Array:
+    try:
+        return _plain(array).take(positions)
+    except pa.ArrowNotImplementedError:  # Hints that hold for more values are lossless too.
+        return array
+
+
+def _child_arrays(array: pa.Array) -> Iterator[pa.Array]:
+    """The values of each child, but not those that lie under a null."""
+    if isinstance(array, pa.MapArray):
+        entries = pa.list_(array.type.field(0))
+        buffers = array.buffers()[:2]
+        array = pa.Array.from_buffers(
+            entries, len(array), buffers, offset=array.offset, children=[array.values]
+        ).flatten()
+    if not isinstance(array, pa.StructArray):
+        yield array.flatten()
+        return
+    valid = np.flatnonzero(array.is_valid()) if array.null_count else None
+    for index in range(array.type.num_fields):
+        yield array.field(index) if valid is None else _taken(array.field(index), valid)
+
+
+class _Column:
+    """What has been seen of one field so far."""
+
+    def __init__(self, field: Field) -> None:
+        self._arrow = field.arrow
+        self._values = None
+        self._children: list[_Column] = []
+        if isinstance(field.type, Scalar):
+            primitive = field.type.primitive
+            if primitive.width > 1 or primitive.kind in VARIABLE:
+                self._values = _Values(primitive)
+        elif not isinstance(value_type(field.arrow.type), pa.BaseExtensionType):
+            # An extension type cannot be rebuilt around hinted children.
+            self._children = [_Column(child) for child in field.children]
+
+    def add(self, array: pa.Array) -> None:
+        if len(array) and self._values is not None:
+            self._values.add(_used_values(array))
+        elif len(array) and self._children:
+            arrays = _child_arrays(_used_values(array))
+            for child, values in zip(self._children, arrays, strict=True):
+                child.add(values)
+
+    def fitted(self) -> pa.Field:
+        if self._children:
+            children = [child.fitted() for child in self._children]
+            return self._arrow.with_type(with_children(self._arrow.type, children))
+        if self._values is None:
+            return self._arrow
+        scalar = self._values.smallest()
+        try:
+            hinted = with_hints(self._arrow, scalar)
+            read_hints(scalar, hinted.metadata or {}, "$")
+        except (SchemaError, UnicodeDecodeError):  # Invalid data, which encoding will point out.
+            return self._arrow
+        return hinted
+
+
+class _Values:
+    """The ways of storing a scalar column that its values have not yet ruled out."""
+
+    def __init__(self, primitive: Primitive) -> None:
+        self._primitive = primitive
+        self._distinct: set[bytes] | None = set()
+        numbers = _INTEGERS if primitive.is_number else []
+        if primitive.kind is Kind.FLOAT:
+            numbers = [*numbers, NUMBERS["float16"], NUMBERS["float32"]]
+        self._numbers = [number for number in numbers if number.width < primitive.width]
+
+    def add(self, array: pa.Array) -> None:
+        for start in range(0, len(array), _STEP):
+            if self._distinct is None and not self._numbers:
+                return
+            values = _as_binary(array.slice(start, _STEP), self._primitive)
+            if self._distinct is not None:
+                values = values.unique()
+                self._add_distinct(self._distinct, values.drop_null())
+            if self._numbers and len(values := values.drop_null()):
+                self._numbers = self._that_hold(values)
+
+    def _add_distinct(self, distinct: set[bytes], values: pa.Array) -> None:
+        if len(values) <= _MOST_VALUES:
+            distinct.update(values.to_pylist())
+            if len(distinct) <= _MOST_VALUES and sum(map(len, distinct)) <= _MOST_DICTIONARY_BYTES:
+                return
+        self._distinct = None
+
+    def _that_hold(self, values: pa.Array) -> list[Primitive]:
+        primitive = self._primitive
+        width = primitive.width
+        raw = np.frombuffer(
+            values.buffers()[1], np.uint8, len(values) * width, values.offset * width
+        )
+        if primitive.kind is Kind.FLOAT:
+            floats = raw.view(_dtype(primitive))
+            return [number for number in self._numbers if _holds_floats(number, floats)]
+        if width > 8:
+            span = _wide_span(raw.view(np.int64).reshape(len(values), -1))
+        else:
+            integers = raw.view(_dtype(primitive))
+            span = int(integers.min()), int(integers.max())
+        return [n for n in self._numbers if n.bounds[0] <= span[0] and span[1] <= n.bounds[1]]
+
+    def smallest(self) -> Scalar:
+        narrowed = min(self._numbers, key=lambda number: number.width, default=None)
+        if self._distinct is None or (narrowed is not None and narrowed.width == 1):
+            return Scalar(self._primitive, narrowed)
+        # A dictionary is never empty, so a column of nulls lists the value of all zeros.
+        known = sorted(self._distinct) or [bytes(self._primitive.width)]
+        return Scalar(self._primitive, known=tuple(known))
+
+
+def _dtype(number: Primitive) -> str:
+    return f"{'f' if number.kind is Kind.FLOAT else 'i' if number.signed else 'u'}{number.width}"
+
+
+def _holds_floats(number: Primitive, floats: Any) -> bool:
+    with np.errstate(all="ignore"):
+        back = floats.astype(_dtype(number)).astype(floats.dtype)
+    return bool(back.tobytes() == floats.tobytes())  # Bytes tell -0.0 from 0.0, and NaN from NaN.
+
+
+def _wide_span(words: Any) -> tuple[int, int]:
+    """Bounds on integers of several words each, which are exact where 64 bits hold them."""
+    low, high = words[:, 0], words[:, 1:]
+    if (high == (low >> 63)[:, None]).all():
+        return int(low.min()), int(low.max())
+    return 0, (1 << 64) - 1 if not high.any() else 1 << 64
