@@ -1,5 +1,7 @@
 """Compact binary rows for Python objects and Arrow tables."""
 
+from rowcodec.builder import Builder, builder
+from rowcodec.codec import Codec
 from rowcodec.errors import (
     DecodeError,
     EncodeError,
@@ -7,6 +9,7 @@ from rowcodec.errors import (
     SchemaError,
     SchemaMismatchError,
 )
+from rowcodec.kernels.objects.raw_view import materialize
 from rowcodec.schema.aliases import (
     Float16,
     Float32,
@@ -25,6 +28,8 @@ from rowcodec.schema.fit import fit
 from rowcodec.schema.hints import hint
 
 __all__ = [
+    "Builder",
+    "Codec",
     "DecodeError",
     "EncodeError",
     "Float16",
@@ -42,6 +47,8 @@ __all__ = [
     "UInt16",
     "UInt32",
     "UInt64",
+    "builder",
     "fit",
     "hint",
+    "materialize",
 ]

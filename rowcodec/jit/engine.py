@@ -81,6 +81,11 @@ class Code:
         self.address: int = self._engine.get_function_address(_ENTRY)
         self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
 
+    def forever(self) -> Code:
+        """Never free this code, because something that Python cannot see will call it."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        return self
+
     def __call__(self, *words: int) -> int:
         """Run the function with the GIL released."""
         return self._function(*words)  # type: ignore[no-any-return]

@@ -59,6 +59,14 @@ class Record:
         return cls(scratch(cls.size))
 
     @classmethod
+    def words(cls, **values: int) -> NDArray[np.int64]:
+        """One record as a plain array, which is quicker to fill than a `table`."""
+        words = np.zeros(cls.size // WORD, np.int64)
+        for name, value in values.items():
+            words[vars(cls)[name].offset // WORD] = value
+        return words
+
+    @classmethod
     def table(cls, count: int = 1) -> Table:
         return np.zeros(count, cls.dtype)
 

@@ -173,6 +173,15 @@ class Int(Staged):
     def swap_bytes(self) -> Int:
         return Int(intrinsic(f"bswap.i{8 * self.width}", self.llvm.type, self.llvm))
 
+    def trailing_zeros(self) -> Int:
+        defined_at_zero = ir.Constant(ir.IntType(1), 0)
+        return Int(intrinsic(f"cttz.i{8 * self.width}", self.llvm.type, self.llvm, defined_at_zero))
+
+    def bit_length(self) -> Int:
+        defined_at_zero = ir.Constant(ir.IntType(1), 0)
+        zeros = intrinsic(f"ctlz.i{8 * self.width}", self.llvm.type, self.llvm, defined_at_zero)
+        return 8 * self.width - Int(zeros).resize(WORD)
+
     @property
     def pointer(self) -> Any:
         return emitter().inttoptr(self.llvm, POINTER)

@@ -38,7 +38,9 @@ def lay_out(field: Field, name: LayoutName) -> Layout:
         case Map(key, value):
             frames = MapFrame(array(key, children[0], None), array(value, children[1], None))
             layout = Layout(None, frames, children)
-    if (layout.frame.size if isinstance(layout.frame, RowFrame) else layout.slot_width) > MAX_ROW_SIZE:
+    if (
+        layout.frame.size if isinstance(layout.frame, RowFrame) else layout.slot_width
+    ) > MAX_ROW_SIZE:
         raise SchemaError(f"{field.name or '$'}: row too large: its fixed part is 2 GiB or more")
     return layout
 

@@ -1,0 +1,80 @@
+"""Running native work on threads, in order."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import TypeVar
+
+import pyarrow as pa
+
+from rowcodec.errors import RowCodecError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+TASK_BYTES = 8 << 20
+"""Enough to make Python's share of a task small, and little enough to stay in the cache."""
+_FEWEST_ROWS, _MOST_ROWS, _MOST_BYTES = 4096, 131_072, 64 << 20
+
+
+def rows_per_task(row_size: float) -> int:
+    """Wide rows get larger tasks, because each task has a cost for each column."""
+    size = min(max(TASK_BYTES, _FEWEST_ROWS * row_size), _MOST_BYTES)
+    return int(min(max(size // max(row_size, 1), 1), _MOST_ROWS))
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is None:
+        return int(pa.cpu_count())
+    if operator.index(threads) < 1:
+        raise RowCodecError(f"expected threads to be 1 or more, got {threads}")
+    return threads
+
+
+def run_tasks(
+    function: Callable[[Item], list[Result]],
+    pieces: Iterable[tuple[Item, float]],
+    threads: int | None,
+) -> list[Result]:
+    """Join the results for each piece, in order. A piece comes with its share of a full task."""
+    workers, tasks = thread_count(threads), _gathered(pieces)
+    first = list(islice(tasks, 2))
+
+    def run(task: list[Item]) -> list[Result]:
+        return [result for item in task for result in function(item)]
+
+    if workers == 1 or len(first) < 2:
+        return [result for task in chain(first, tasks) for result in run(task)]
+
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    # A pool for each call leaves no thread behind for a fork to lose.
+    pool = ThreadPoolExecutor(workers, "rowcodec")
+    results: list[Result] = []
+    pending: deque[Future[list[Result]]] = deque()
+    try:
+        for task in chain(first, tasks):
+            pending.append(pool.submit(run, task))
+            if len(pending) > 4 * workers:
+                results += pending.popleft().result()
+        for future in pending:
+            results += future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
+
+
+def _gathered(pieces: Iterable[tuple[Item, float]]) -> Iterator[list[Item]]:
+    task: list[Item] = []
+    total = 0.0
+    for item, share in pieces:
+        task.append(item)
+        total += share
+        if total >= 0.75:
+            yield task
+            task, total = [], 0.0
+    if task:
+        yield task

@@ -1,0 +1,1 @@
+"""The one row writer and the one row reader, and the sources and sinks that plug into them."""

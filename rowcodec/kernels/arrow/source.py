@@ -1,0 +1,145 @@
+"""Arrow arrays as the writer's source. A value is an index into its node's array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from rowcodec.jit.flow import Label, Variable, either, loop, when
+from rowcodec.jit.memory import Span
+from rowcodec.jit.values import WORD, Bool, Int, lift
+from rowcodec.kernels.arrow.inputs import Column
+from rowcodec.kernels.arrow.physical import VIEW_INLINE, VIEW_SIZE, Buffers
+from rowcodec.kernels.context import Reason, Site
+from rowcodec.kernels.numbers import convert, is_always_valid, load_number, require_valid
+from rowcodec.kernels.writer import Items
+
+
+class ArrowSource:
+    trusts_text = False
+
+    def nested(self, site: Site, value: Int, null: Label) -> Int:
+        """The index in the plain array, under any encodings."""
+        form, column = site.form, Column(site.entry)
+        for depth, physical in enumerate(form.encodings):
+            outer = Column(column.encoding + depth * Column.size)
+            if physical.buffers is Buffers.DICTIONARY:
+                null.jump_if(_is_null(outer, value))
+                value = (outer.values + value * physical.width).load(*physical[1:]).resize(WORD)
+            else:
+                value = _run_of(outer, value + outer.offset, physical.width)
+            site.require(value.below(outer.limit), Reason.BAD_ARROW)
+        if form.physical.buffers is Buffers.NULL:
+            null.jump()
+        elif form.has_nulls:
+            null.jump_if(_is_null(column, value))
+        return value
+
+    def scalar(self, site: Site, value: Int, null: Label) -> Int | Span:
+        index, column = self.nested(site, value, null), Column(site.entry)
+        physical = site.form.physical
+        assert site.step.storage is not None
+        if physical.buffers is Buffers.NULL:
+            return lift(0) if site.step.storage.declared.is_number else Span(index, 0)
+        if site.form.primitive.is_number:
+            return _as_declared(site, _number(site, index))
+        if physical.buffers is Buffers.FIXED:
+            return Span(column.values + index * physical.width, physical.width)
+        if physical.buffers is Buffers.VIEWS:
+            return _viewed_bytes(site, column, index)
+        start, size = _range(site, index)
+        return Span(column.data + start, size)
+
+    def number_or_zero(self, site: Site, value: Int) -> tuple[Int, Bool] | None:
+        form = site.form
+        if form.encodings or not (form.has_nulls and form.primitive and form.primitive.is_number):
+            return None
+        is_null = _is_null(Column(site.entry), value)
+        return _as_declared(site, is_null.select(0, _number(site, value))), is_null
+
+    def record(self, site: Site, value: Int) -> AbstractContextManager[Callable[[Site], Int]]:
+        return nullcontext(lambda member: value)
+
+    @contextmanager
+    def elements(self, site: Site, value: Int) -> Iterator[Items]:
+        start, count = _range(site, value)
+        yield _items(site.child(0), start, count)
+
+    @contextmanager
+    def entries(self, site: Site, value: Int) -> Iterator[tuple[Items, Items]]:
+        start, count = _range(site, value)
+        yield _items(site.child(0), start, count), _items(site.child(1), start, count)
+
+
+def _is_null(column: Column, index: Int) -> Bool:
+    validity = column.validity
+    return either(validity != 0, lambda: validity.bit(index + column.offset), lambda: 1) == 0
+
+
+def _run_of(column: Column, position: Int, width: int) -> Int:
+    """The first run that ends after `position`."""
+    low, high = Variable(0), Variable(column.limit)
+    with loop() as found:
+        found.jump_if(low.get() >= high.get())
+        middle = low.get() + high.get() >> 1
+        is_before = (column.values + middle * width).load(width) <= position
+        low.set(is_before.select(middle + 1, low.get()))
+        high.set(is_before.select(high.get(), middle))
+    return low.get()
+
+
+def _number(site: Site, index: Int) -> Int:
+    column, primitive = Column(site.entry), site.form.primitive
+    if site.form.physical.buffers is Buffers.BITS:
+        return column.values.bit(index + column.offset)
+    return load_number(column.values + index * primitive.width, primitive)
+
+
+def _as_declared(site: Site, number: Int) -> Int:
+    assert site.step.storage is not None
+    require_valid(site, number, site.form.primitive)
+    return convert(site, number, site.form.primitive, site.step.storage.declared)
+
+
+def _range(site: Site, index: Int) -> tuple[Int, Int]:
+    """Where a string's bytes or a list's elements start, and how many there are."""
+    column, physical = Column(site.entry), site.form.physical
+    width = physical.width
+    if physical.buffers is Buffers.NULL:
+        return lift(0), lift(0)
+    if physical.buffers is Buffers.FIXED_LIST:
+        return (index + column.offset) * width, lift(width)
+    offsets = column.values + index * width
+    start = offsets.load(width)
+    if physical.buffers is Buffers.LIST_VIEW:
+        end = start + (column.data + index * width).load(width)
+    else:
+        end = (offsets + width).load(width)
+    with site.refusing(Reason.BAD_ARROW) as invalid:
+        invalid.jump_unless(end.at_most(column.limit))
+        invalid.jump_unless(start.at_most(end))
+    return start, end - start
+
+
+def _viewed_bytes(site: Site, column: Column, index: Int) -> Span:
+    view = column.values + index * VIEW_SIZE
+    size, start = view.load(4, signed=False), Variable(view + 4)
+    with when(size > VIEW_INLINE), site.refusing(Reason.BAD_ARROW) as invalid:
+        buffer, offset = (view + 8).load(4, signed=False), (view + 12).load(4, signed=False)
+        invalid.jump_unless(buffer < column.limit)
+        invalid.jump_if(offset + size > column.buffer_sizes[buffer * WORD])
+        start.set(column.data[buffer * WORD] + offset)
+    return Span(start.get(), size)
+
+
+def _items(element: Site, start: Int, count: Int) -> Items:
+    form, storage, packed = element.form, element.step.storage, None
+    is_plain = form.physical.buffers is Buffers.FIXED and not (form.encodings or form.has_nulls)
+    if (
+        is_plain
+        and storage
+        and form.primitive == storage.declared
+        and is_always_valid(form.primitive)
+    ):
+        packed = Column(element.entry).values + start * form.physical.width
+    return Items(count, lambda index: start + index, packed)

@@ -1,0 +1,153 @@
+"""Finding the rows in an Arrow binary array, or in an iterable of buffers, without copying them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rowcodec.errors import DecodeError
+from rowcodec.jit import cpython
+from rowcodec.jit.builtin import Binding, lazy_builtin
+from rowcodec.jit.engine import Code
+from rowcodec.jit.flow import c_int, call_library, diverted, for_range, leave, when
+from rowcodec.jit.memory import Span
+from rowcodec.jit.pyobjects import (
+    NONE,
+    Object,
+    bytes_of,
+    has_type,
+    is_contiguous_memoryview,
+    memoryview_bytes,
+    release,
+    size_of,
+    tuple_items,
+)
+from rowcodec.jit.pyscalars import make_int
+from rowcodec.jit.values import WORD, lift
+from rowcodec.kernels.faults import NotABuffer
+from rowcodec.kernels.rows import Rows
+from rowcodec.schema.arrow_types import plain_type, type_name
+from rowcodec.schema.primitives import Kind, primitive_of
+from rowcodec.schema.wording import shown
+
+_ROWS_AT_ONCE = 65_536
+_ANY_ADDRESS = 2**63 - 1
+_OFFSET_TYPES = {pa.binary(): np.dtype(np.int32), pa.large_binary(): np.dtype(np.int64)}
+
+
+def is_arrow(rows: object) -> bool:
+    return hasattr(rows, "__arrow_c_stream__") or hasattr(rows, "__arrow_c_array__")
+
+
+def rows_of(rows: Any) -> Iterator[Rows]:
+    if type(rows) in (list, tuple) or not is_arrow(rows):
+        return _from_buffers(buffers_of(rows))
+    if isinstance(rows, pa.Array | pa.ChunkedArray):
+        return _from_arrow(rows)
+    return _from_arrow(
+        pa.chunked_array(rows) if hasattr(rows, "__arrow_c_stream__") else pa.array(rows)
+    )
+
+
+def buffers_of(rows: Any) -> Iterator[Any]:
+    if isinstance(rows, bytes | bytearray | memoryview | str) or not hasattr(rows, "__iter__"):
+        raise NotABuffer(f"expected a list or an Arrow array of rows, got {shown(rows)}")
+    return iter(rows)
+
+
+def _from_arrow(column: pa.Array | pa.ChunkedArray) -> Iterator[Rows]:
+    primitive = primitive_of(plain_type(column.type))
+    if primitive is None or primitive.kind not in (Kind.BINARY, Kind.FIXED_BINARY, Kind.NULL):
+        raise NotABuffer(
+            f"expected an Arrow array of binary rows, got one of {type_name(column.type)}"
+        )
+    first_row = 0
+    # Other forms are copied, so only a few of their rows at a time.
+    step = len(column) + 1 if column.type in _OFFSET_TYPES else _ROWS_AT_ONCE
+    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+        for start in range(0, len(chunk), step):
+            yield _ranges_in(chunk.slice(start, step), first_row + start)
+        first_row += len(chunk)
+
+
+def _ranges_in(array: pa.Array, first_row: int) -> Rows:
+    is_read_in_place = array.type in _OFFSET_TYPES
+    try:
+        array.validate(full=not is_read_in_place)
+    except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
+        raise DecodeError(f"the Arrow array of rows is invalid: {error}") from None
+    if not is_read_in_place:
+        array = array.cast(pa.large_binary())
+    (validity, offsets, data), start, count = array.buffers(), array.offset, len(array)
+    dtype, present = _OFFSET_TYPES[array.type], None
+    bounds = np.frombuffer(offsets, dtype, count + 1, start * dtype.itemsize).astype(
+        np.int64, copy=False
+    )
+    if array.null_count:
+        bits = np.frombuffer(validity, np.uint8)[start // 8 : (start + count) // 8 + 1]
+        present = np.unpackbits(bits, bitorder="little")[start % 8 :][:count].view(bool)
+    base, limit = (0, 0) if data is None else (data.address, data.size)
+    return Rows(base, limit, bounds[:-1], bounds[1:], None, present, array, first_row)
+
+
+def _from_buffers(buffers: Iterator[Any]) -> Iterator[Rows]:
+    first_row = 0
+    while batch := tuple(islice(buffers, _ROWS_AT_ONCE)):
+        count, exports = len(batch), list[memoryview]()
+        starts, ends, present = (
+            np.empty(count, np.int64),
+            np.empty(count, np.int64),
+            np.empty(count, bool),
+        )
+        if (located := _locate((batch, starts, ends, present, exports))) < count:
+            raise NotABuffer(
+                f"row {first_row + located}: expected bytes or another contiguous buffer, "
+                f"got {shown(batch[located])}"
+            )
+        yield Rows(0, _ANY_ADDRESS, starts, ends, None, present, (batch, exports), first_row)
+        first_row += count
+
+
+def _locate_buffers(owner: Object, job: Object) -> Object:
+    """Note each buffer's addresses, and return how many there were before any that is not one."""
+    buffers, *arrays, exports = (tuple_items(job)[WORD * index] for index in range(5))
+    starts, ends, present = (array[cpython.ARRAY_DATA] for array in arrays)
+
+    def note(data: Span) -> None:
+        starts[index * WORD], ends[index * WORD] = data.start, data.start + data.size
+
+    def export() -> None:
+        note(Span(lift(0), 0))
+        with when(buffer != NONE):
+            view = call_library("PyMemoryView_FromObject", buffer)
+            with when(view == 0):
+                call_library("PyErr_Clear")
+                leave(make_int(index))
+            status = c_int(call_library("PyList_Append", exports, view))
+            is_contiguous = is_contiguous_memoryview(view)
+            note(memoryview_bytes(view))
+            release(view)
+            with when(status != 0):
+                leave(0)
+            with when(~is_contiguous):
+                leave(make_int(index))
+
+    with for_range(0, size_of(buffers)) as index:
+        buffer = tuple_items(buffers)[index * WORD]
+        (present + index).store((buffer != NONE).as_int(), 1)
+        with diverted(export, rare=False) as other:
+            other.jump_unless(has_type(buffer, bytes))
+            note(bytes_of(buffer))
+    return make_int(size_of(buffers))
+
+
+def _bind() -> Binding:
+    cpython.require_supported_platform()
+    return Binding(Code(_locate_buffers, 2), np.zeros(0, np.int64), None)
+
+
+_locate = lazy_builtin("locate", "", _bind)

@@ -1,0 +1,1 @@
+"""Python objects as the source of the writer and the sink of the reader."""

@@ -1,0 +1,81 @@
+"""The builtins that read rows as objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rowcodec.jit import cpython
+from rowcodec.jit.flow import Variable, c_int, call_library, diverted, for_range, when
+from rowcodec.jit.memory import Span
+from rowcodec.jit.pyobjects import (
+    NONE,
+    Object,
+    borrowed_bytes,
+    hidden,
+    list_items,
+    new_reference,
+    size_of,
+    tuple_items,
+)
+from rowcodec.jit.values import WORD, Int, lift
+from rowcodec.kernels.context import Reason, Site
+from rowcodec.kernels.objects.calls import made
+from rowcodec.kernels.objects.running import bound, running
+from rowcodec.kernels.objects.sink import ObjectSink
+from rowcodec.kernels.rows import RowRanges
+from rowcodec.kernels.versions import Cases, read_row, root_site
+
+_ROWS_BETWEEN_SIGNAL_CHECKS = 1024
+
+
+@contextmanager
+def row_bytes(site: Site, buffer: Object) -> Iterator[Span]:
+    with site.refusing(Reason.NOT_A_BUFFER) as refused, borrowed_bytes(buffer, refused) as data:
+        yield data
+
+
+def decode(cases: Cases, owner: Object, buffer: Object) -> Object:
+    data = bound(owner)
+    with running(data) as context:
+        site = root_site(context, cases)
+        with row_bytes(site, buffer) as row:
+            value = read_row(ObjectSink(), site, cases, data.stored, lift(0), row)
+    return value
+
+
+def _check_signals(site: Site, index: Int) -> None:
+    with when(index + 1 & _ROWS_BETWEEN_SIGNAL_CHECKS - 1 == 0, rare=True):
+        site.require(c_int(call_library("PyErr_CheckSignals")) == 0, Reason.RAISED)
+
+
+def decode_buffers(cases: Cases, owner: Object, buffers: Object) -> Object:
+    """Takes a tuple of buffers and Nones."""
+    data, value = bound(owner), Variable()
+    with running(data) as context:
+        site = root_site(context, cases)
+        values = made(site, call_library("PyList_New", size_of(buffers)))
+        with hidden(values), for_range(0, size_of(buffers)) as index:
+            buffer, context.row = tuple_items(buffers)[index * WORD], index
+            with diverted(lambda: value.set(new_reference(NONE))) as missing:
+                missing.jump_if(buffer == NONE)
+                with row_bytes(site, buffer) as row:
+                    value.set(read_row(ObjectSink(), site, cases, data.stored, lift(0), row))
+            list_items(values)[index * WORD] = value.get()
+            _check_signals(site, index)
+    return values
+
+
+def decode_ranges(cases: Cases, owner: Object, words: Object) -> Object:
+    """Takes an array that holds a `RowRanges`."""
+    data, ranges, value = bound(owner), RowRanges(words[cpython.ARRAY_DATA]), Variable()
+    with running(data) as context:
+        site = root_site(context, cases)
+        values = made(site, call_library("PyList_New", ranges.count))
+        with hidden(values), ranges.each(site) as index:
+            with diverted(lambda: value.set(new_reference(NONE))) as missing:
+                version, row = ranges.row(site, index, data.stored, missing)
+                value.set(read_row(ObjectSink(), site, cases, version, lift(0), row))
+            list_items(values)[index * WORD] = value.get()
+            _check_signals(site, index)
+    return values

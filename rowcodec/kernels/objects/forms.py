@@ -1,0 +1,155 @@
+"""How Python holds each value: what the code depends on, and where it finds the rest."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import types
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from rowcodec.jit import cpython
+from rowcodec.jit.records import Record, Word
+from rowcodec.jit.values import WORD
+from rowcodec.kernels.plan import ENTRY_SIZE, Node
+from rowcodec.schema.primitives import Primitive
+from rowcodec.schema.tree import Field, List, Map, Scalar, Struct
+
+
+class Shape(enum.Enum):
+    SCALAR = enum.auto()
+    ENUM = enum.auto()
+    INSTANCE = enum.auto()
+    DICT = enum.auto()
+    TUPLE = enum.auto()
+    """A struct as a tuple or a NamedTuple."""
+    LIST = enum.auto()
+    TUPLE_LIST = enum.auto()
+    SET = enum.auto()
+    FROZENSET = enum.auto()
+    NDARRAY = enum.auto()
+    MAP = enum.auto()
+    PAIRS = enum.auto()
+
+
+class Holder(enum.Enum):
+    """Where a value's parent keeps it."""
+
+    ELSEWHERE = enum.auto()
+    SLOT = enum.auto()
+    ITEM = enum.auto()
+    KEY = enum.auto()
+    INSTANCE_DICT = enum.auto()
+    DESCRIPTOR = enum.auto()
+    BUFFER = enum.auto()
+    """An ndarray's element, which is not an object."""
+
+
+@attrs.frozen(cache_hash=True)
+class Form:
+    shape: Shape
+    holder: Holder
+    primitive: Primitive | None
+    has_converter: bool
+    has_finish: bool
+    has_other_zone: bool
+
+
+class Entry(Record, size=ENTRY_SIZE):
+    name = Word()
+    where = Word()
+    """The byte offset in the parent for a slot or an item, and otherwise the field's position."""
+    cls = Word()
+    """A struct's class, an ndarray's dtype, or for a source an Enum's `Dictionary` of addresses."""
+    fallback = Word()
+    """The Python function for the values that generated code leaves alone."""
+    converter = Word()
+    template = Word()
+    """A dict with the struct's keys, to copy."""
+    finish = Word()
+    default = Word()
+
+
+_LIST_SHAPES = {
+    list: Shape.LIST,
+    tuple: Shape.TUPLE_LIST,
+    set: Shape.SET,
+    frozenset: Shape.FROZENSET,
+    np.ndarray: Shape.NDARRAY,
+}
+
+
+def shape_of(field: Field) -> Shape:
+    match field.type:
+        case Scalar(members=members):
+            return Shape.SCALAR if members is None else Shape.ENUM
+        case List(cls=cls):
+            return _LIST_SHAPES[cls]
+        case Map(cls=cls):
+            return Shape.MAP if cls is dict else Shape.PAIRS
+        case Struct(cls=cls):
+            if cls is dict:
+                return Shape.DICT
+            return Shape.TUPLE if issubclass(cls, tuple) else Shape.INSTANCE
+
+
+def _slot_of(cls: type, name: str) -> int | None:
+    found = inspect.getattr_static(cls, name, None)
+    is_slot = isinstance(found, types.MemberDescriptorType) and issubclass(cls, found.__objclass__)
+    return (
+        cpython.slot_offset(found) if is_slot and "__slots__" in vars(found.__objclass__) else None
+    )
+
+
+def _places(field: Field) -> list[tuple[Holder, int]]:
+    """The holder of each child, and its `Entry.where`."""
+    shape, count = shape_of(field), len(field.children)
+    if shape is Shape.TUPLE:
+        return [(Holder.ITEM, cpython.TUPLE_ITEMS + WORD * index) for index in range(count)]
+    if not isinstance(field.type, Struct):
+        return [(Holder.BUFFER if shape is Shape.NDARRAY else Holder.ELSEWHERE, 0)] * count
+    if shape is Shape.DICT:
+        return [(Holder.KEY, index) for index in range(count)]
+
+    cls = field.type.cls
+    slots = {child.name: _slot_of(cls, child.name) for child in field.children}
+    others = {name: index for index, name in enumerate(n for n in slots if slots[n] is None)}
+    # A descriptor's code may use the instance's dict, so then all go through the attribute protocol.
+    is_plain = cls.__dictoffset__ and not any(
+        inspect.isdatadescriptor(inspect.getattr_static(cls, name, None)) for name in others
+    )
+    holder = Holder.INSTANCE_DICT if is_plain else Holder.DESCRIPTOR
+    return [
+        (holder, others[name]) if offset is None else (Holder.SLOT, offset)
+        for name, offset in slots.items()
+    ]
+
+
+def late_defaults(field: Field) -> list[Field]:
+    """The fields whose default is made from the rest of the record."""
+    return [child for child in field.children if child.default and child.default.takes_record]
+
+
+def forms_of(nodes: Sequence[Node]) -> tuple[list[Form], list[int]]:
+    """Each node's form, and its `Entry.where`."""
+    places = {-1: [(Holder.ELSEWHERE, 0)]}
+    forms, wheres = [], []
+    for number, (field, parent, position) in enumerate(nodes):
+        holder, where = places[parent][position]
+        kind = field.type
+        if isinstance(kind, Scalar):
+            primitive, has_other_zone, has_finish = (
+                kind.primitive,
+                kind.zone not in (None, "UTC"),
+                False,
+            )
+        else:
+            places[number] = _places(field)
+            primitive, has_other_zone = None, False
+            has_finish = isinstance(kind, Struct) and kind.finish is not None
+        flags = field.converter is not None, has_finish, has_other_zone
+        forms.append(Form(shape_of(field), holder, primitive, *flags))
+        wheres.append(where)
+    return forms, wheres

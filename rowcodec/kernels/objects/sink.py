@@ -1,0 +1,276 @@
+"""Python objects as the reader's sink. Each result is an owned reference."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from rowcodec.jit import cpython
+from rowcodec.jit.flow import (
+    Variable,
+    c_int,
+    call_address,
+    call_library,
+    diverted,
+    scratch,
+    when,
+)
+from rowcodec.jit.memory import Span
+from rowcodec.jit.pyobjects import (
+    NONE,
+    Object,
+    call_python,
+    dict_entries,
+    hidden,
+    list_items,
+    new_reference,
+    owning,
+    release,
+    release_none,
+    released_on_failure,
+    size_of,
+    tuple_items,
+)
+from rowcodec.jit.values import WORD, Bool, Int, Operand, lift
+from rowcodec.kernels.context import Reason, Site
+from rowcodec.kernels.dictionary import StoredEntry
+from rowcodec.kernels.objects.calls import made, transform
+from rowcodec.kernels.objects.forms import Entry, Holder, Shape
+from rowcodec.kernels.objects.raw_view import make_view
+from rowcodec.kernels.objects.scalars import CONVERSIONS, make_bytes
+from rowcodec.kernels.plan import Action, Step
+from rowcodec.kernels.reader import Receiver, Receiving
+from rowcodec.schema.primitives import Kind, Primitive
+
+Receivers = Iterator[tuple[Receiver, ...]]
+
+
+class ObjectSink:
+    def wants(self, step: Step) -> bool:
+        return True
+
+    def primitive(self, step: Step) -> Primitive:
+        return step.form.primitive  # type: ignore[no-any-return]
+
+    def null_marker(self, site: Site) -> Callable[[Int, Bool], None] | None:
+        return None
+
+    def null(self, site: Site, place: Int) -> Object:
+        return new_reference(NONE)
+
+    def default(self, site: Site, place: Int) -> Object:
+        return made(site, call_library("PyObject_CallNoArgs", Entry(site.entry).default))
+
+    def scalar(self, site: Site, place: Int, value: Int | Span) -> Object:
+        primitive, result = site.form.primitive, Variable()
+        if site.form.holder is Holder.BUFFER and isinstance(value, Int):
+            place.store(value, primitive.width)
+            return lift(0)
+
+        def unpack() -> None:
+            data = value
+            if isinstance(data, Int):
+                data = Span(scratch(primitive.width), primitive.width)
+                data.start.store(value, primitive.width)  # type: ignore[arg-type]
+            result.set(transform(site, Entry(site.entry).fallback, made(site, make_bytes(data))))
+
+        with diverted(unpack) as other:
+            if site.form.has_other_zone:
+                other.jump()
+            result.set(made(site, CONVERSIONS[primitive.kind].make(value, primitive, other)))
+        return result.get()
+
+    def known(self, site: Site, code: Int, read: Callable[[], Object]) -> Object:
+        if site.form.holder is Holder.BUFFER:
+            return read()
+        cell = list_items(StoredEntry(site.stored + site.node).objects) + code * WORD
+        if site.form.shape is not Shape.ENUM:  # whose members are all there from the start
+            with when(cell[0] == NONE, rare=True):
+                value = read()
+                previous, cell[0] = cell[0], value
+                release(previous)
+        return new_reference(cell[0])
+
+    def deferred(self, site: Site, place: Int, data: Span) -> Object:
+        return made(site, make_view(StoredEntry(site.stored + site.node).objects, place, data))
+
+    def finish(self, site: Site, result: Object) -> Object:
+        if not site.form.has_converter:
+            return result
+        return transform(site, Entry(site.entry).converter, result)
+
+    def nested(self, site: Site, place: Int, count: Operand, result: Variable) -> Receiving:
+        return contextmanager(_BUILDERS[site.form.shape])(site, count, result)
+
+
+def _receiver(put: Callable[[Site, Operand, Object], object]) -> tuple[Receiver]:
+    return (Receiver(lambda index: lift(0), put),)
+
+
+def _succeed(site: Site, status: Int, *used: Object) -> None:
+    for value in used:
+        release(value)
+    site.require(c_int(status) == 0, Reason.RAISED)
+
+
+def _holds_only_atoms(site: Site) -> bool:
+    """Whether no member can be part of a reference cycle."""
+    return all(
+        step.action is Action.SCALAR
+        and step.form.shape is Shape.SCALAR
+        and not step.form.has_converter
+        and step.form.primitive.kind not in (Kind.UUID, Kind.INTERVAL)
+        for step in (member.step for member in site.step.members)
+    )
+
+
+@contextmanager
+def _filling_dict(site: Site) -> Iterator[tuple[Object, Callable[[Site, Object], None]]]:
+    """Yield a copy of the struct's template, and how to put a member in it."""
+    mapping = made(site, call_library("PyDict_Copy", Entry(site.entry).template))
+    entries = dict_entries(mapping)
+
+    def put_in_place(member: Site, value: Object) -> None:
+        entries[Entry(member.entry).where * cpython.DICT_ENTRY + WORD] = value
+        release_none()
+
+    def put_by_name(member: Site, value: Object) -> None:
+        name = Entry(member.entry).name
+        _succeed(member, call_library("PyDict_SetItem", mapping, name, value), value)
+
+    if cpython.readable().dicts:
+        with hidden(mapping, track=cpython.TRACKS_EVERY_DICT or not _holds_only_atoms(site)):
+            yield mapping, put_in_place
+    else:
+        with released_on_failure(mapping):
+            yield mapping, put_by_name
+
+
+def _dict(site: Site, count: Operand, result: Variable) -> Receivers:
+    with _filling_dict(site) as (mapping, put):
+        yield _receiver(lambda member, _, value: put(member, value))
+    result.set(mapping)
+
+
+def _instance(site: Site, count: Operand, result: Variable) -> Receivers:
+    entry = Entry(site.entry)
+    instance = made(site, call_library("PyType_GenericAlloc", entry.cls, 0))
+    members = [member.step for member in site.step.members]
+    has_dict = any(step.form.holder is Holder.INSTANCE_DICT for step in members)
+
+    def put(member: Site, _: Operand, value: Object) -> None:
+        if member.form.holder is Holder.INSTANCE_DICT:
+            put_in_dict(member, value)
+        elif member.form.holder is Holder.SLOT and not has_setters:
+            instance[Entry(member.entry).where] = value
+        else:
+            name = Entry(member.entry).name
+            _succeed(member, call_library("PyObject_GenericSetAttr", instance, name, value), value)
+
+    has_setters = any(step.form.holder is Holder.DESCRIPTOR for step in members)
+    with released_on_failure(instance):
+        with ExitStack() as stack:
+            if has_dict:
+                attributes, put_in_dict = stack.enter_context(_filling_dict(site))
+            yield _receiver(put)
+        if has_dict:
+            _succeed(
+                site, call_library("PyObject_GenericSetDict", instance, attributes, 0), attributes
+            )
+        if site.form.has_finish or any(step.action is Action.DEFAULT for step in members):
+            with when(entry.finish != 0):
+                release(made(site, call_python(entry.finish, instance)))
+    result.set(instance)
+
+
+def _tuple(site: Site, count: Operand, result: Variable) -> Receivers:
+    size = len(site.step.members)
+    if not size:
+        yield _receiver(lambda *_: None)
+        result.set(made(site, call_library("PyObject_CallNoArgs", Entry(site.entry).cls)))
+        return
+    record = made(site, call_library("PyType_GenericAlloc", Entry(site.entry).cls, size))
+    if cpython.TUPLE_HASH is not None:
+        record[cpython.TUPLE_HASH] = -1
+    with hidden(record):
+        yield _receiver(
+            lambda member, _, value: record.__setitem__(Entry(member.entry).where, value)
+        )
+    result.set(record)
+
+
+def _list(site: Site, count: Operand, result: Variable) -> Receivers:
+    values = made(site, call_library("PyList_New", count))
+    items = list_items(values)
+    with hidden(values):
+        yield _receiver(lambda _, index, value: items.__setitem__(index * WORD, value))
+    result.set(values)
+
+
+def _collection(site: Site, count: Operand, result: Variable) -> Receivers:
+    """A tuple, a set or a frozenset, made from a list."""
+    yield from _list(site, count, result)
+    shape, values = site.form.shape, result.get()
+    maker = {Shape.SET: "PySet_New", Shape.FROZENSET: "PyFrozenSet_New"}.get(
+        shape, "PyList_AsTuple"
+    )
+    with owning(values):
+        collection = made(site, call_library(maker, values))
+    with released_on_failure(collection):
+        site.require(call_library("PyObject_Size", collection) == count, Reason.DUPLICATE)
+    result.set(collection)
+
+
+def _ndarray(site: Site, count: Operand, result: Variable) -> Receivers:
+    shape, width = scratch(WORD), site.child(0).form.primitive.width
+    shape[0] = count
+    dtype = new_reference(Entry(site.entry).cls)
+    arguments = id(np.ndarray), dtype, 1, shape, 0, 0, 0, 0
+    array = made(site, call_address(cpython.array_constructor(), *arguments))
+    data = array[cpython.ARRAY_DATA]
+    with released_on_failure(array):
+        yield (Receiver(lambda index: data + index * width, packed=data),)
+    result.set(array)
+
+
+def _map(site: Site, count: Operand, result: Variable) -> Receivers:
+    keys, is_dict = made(site, call_library("PyList_New", count)), site.form.shape is Shape.MAP
+    items = list_items(keys)
+
+    def put_in_dict(member: Site, index: Operand, value: Object) -> None:
+        _succeed(member, call_library("PyDict_SetItem", mapping, items[index * WORD], value), value)
+
+    def pair_with_key(member: Site, index: Operand, value: Object) -> None:
+        with released_on_failure(value):
+            pair = made(member, call_library("PyTuple_New", 2))
+        tuple_items(pair)[0], tuple_items(pair)[WORD] = items[index * WORD], value
+        items[index * WORD] = pair
+
+    put_key = _receiver(lambda _, index, key: items.__setitem__(index * WORD, key))
+    with hidden(keys, track=not is_dict):
+        if is_dict:
+            mapping = made(site, call_library("PyDict_New"))
+            with released_on_failure(mapping):
+                yield put_key + _receiver(put_in_dict)
+                site.require(size_of(mapping) == count, Reason.DUPLICATE)
+        else:
+            yield put_key + _receiver(pair_with_key)
+    if is_dict:
+        release(keys)
+    result.set(mapping if is_dict else keys)
+
+
+_BUILDERS = {
+    Shape.INSTANCE: _instance,
+    Shape.DICT: _dict,
+    Shape.TUPLE: _tuple,
+    Shape.LIST: _list,
+    Shape.TUPLE_LIST: _collection,
+    Shape.SET: _collection,
+    Shape.FROZENSET: _collection,
+    Shape.NDARRAY: _ndarray,
+    Shape.MAP: _map,
+    Shape.PAIRS: _map,
+}

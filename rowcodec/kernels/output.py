@@ -1,0 +1,92 @@
+"""Where the writer's bytes go. Positions are offsets, because the buffer can move as it grows."""
+
+from __future__ import annotations
+
+from rowcodec.jit import memory
+from rowcodec.jit.flow import Variable, when
+from rowcodec.jit.memory import Span
+from rowcodec.jit.values import Address, Int, Operand
+from rowcodec.kernels.context import Context, Reason, Site
+from rowcodec.layout.frames import MAX_ROW_SIZE, WORD, round_up
+
+
+class Output:
+    """A buffer of fixed capacity, with `memory.CHUNK` spare bytes after that."""
+
+    stores = True
+
+    def __init__(self, context: Context, end: Operand) -> None:
+        self._context = context
+        self._end = Variable(end)
+        self._base, self._capacity = Variable(context.output), Variable(context.capacity)
+
+    @property
+    def end(self) -> Int:
+        return self._end.get()
+
+    def resume(self, end: Int) -> None:
+        """Go on after another function has appended up to `end`."""
+        self._end.set(end)
+
+    def reserve(self, site: Site, size: Operand) -> Int:
+        start = self.end
+        self._end.set(start + size)
+        with when(self.end > self._capacity.get(), rare=True):
+            self._make_room(site)
+        return start
+
+    def require_row_fits(self, site: Site) -> None:
+        site.require(self.end - self._context.row_start <= MAX_ROW_SIZE, Reason.TOO_LARGE)
+
+    def _make_room(self, site: Site) -> None:
+        site.fail(Reason.CHANGED)
+
+    def address(self, offset: Int) -> Address:
+        return self._base.get() + offset
+
+    def store(self, offset: Int, value: Operand, width: int = WORD) -> None:
+        self.address(offset).store(value, width)
+
+    def zero(self, offset: Int, size: Operand) -> None:
+        memory.fill(self.address(offset), size)
+
+    def copy(self, offset: Int, data: Span) -> None:
+        memory.copy(self.address(offset), data)
+
+    def set_bit(self, offset: Int, index: Operand, bit: Operand = 1) -> None:
+        self.address(offset).flip_bit(index, bit)
+
+    def append_padded(self, site: Site, data: Span, check_text: bool) -> None:
+        target = self.address(self.reserve(site, round_up(data.size)))
+        high_bits = memory.copy_chunks(target, data)
+        if check_text:
+            with when(high_bits != 0):
+                text = Span(target, data.size)
+                site.require(memory.is_utf8(text), Reason.NOT_UTF8, text)
+
+
+class Measure(Output):
+    """Keeps nothing, and so finds how many bytes the rows need."""
+
+    stores = False
+
+    def reserve(self, site: Site, size: Operand) -> Int:
+        start = self.end
+        self._end.set(start + size)
+        self.require_row_fits(site)
+        return start
+
+    def store(self, offset: Int, value: Operand, width: int = WORD) -> None:
+        pass
+
+    def zero(self, offset: Int, size: Operand) -> None:
+        pass
+
+    def copy(self, offset: Int, data: Span) -> None:
+        pass
+
+    def set_bit(self, offset: Int, index: Operand, bit: Operand = 1) -> None:
+        pass
+
+    def append_padded(self, site: Site, data: Span, check_text: bool) -> None:
+        self._end.set(self.end + round_up(data.size))

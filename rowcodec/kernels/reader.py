@@ -1,0 +1,264 @@
+"""The row reader. It walks a plan, trusts none of the bytes, and pushes each value into a sink."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from rowcodec.jit import memory
+from rowcodec.jit.flow import Variable, call, checked, diverted, for_range, loop
+from rowcodec.jit.memory import Span
+from rowcodec.jit.values import Address, Bool, Int, Operand, lift
+from rowcodec.kernels.context import Reason, Site
+from rowcodec.kernels.dictionary import Dictionary, StoredEntry
+from rowcodec.kernels.members import Position, each_member
+from rowcodec.kernels.numbers import convert, is_always_valid, load_number, require_valid
+from rowcodec.kernels.plan import Action, Step
+from rowcodec.layout.frames import MAP_PREFIX, MAX_ROW_SIZE, ArrayFrame
+from rowcodec.schema.primitives import VARIABLE, Kind, Primitive
+
+
+class Receiver(NamedTuple):
+    """Takes the members of a struct, or the elements of one array."""
+
+    place: Callable[[Operand], Int]
+    """Where the element with this index goes. Every member of a struct is element 0."""
+    put: Callable[[Site, Operand, Int], object] = lambda site, index, value: None
+    packed: Address | None = None
+    """Where the elements go, if they lie side by side as the wanted type."""
+
+
+Receiving = AbstractContextManager[tuple[Receiver, ...]]
+
+
+class Sink(Protocol):
+    """Where values go.
+
+    A `place` is a word that the sink passes down to say where a value belongs, and each result is
+    a word that it passes up. Their meanings are the sink's own.
+    """
+
+    def wants(self, step: Step) -> bool: ...
+
+    def primitive(self, step: Step) -> Primitive:
+        """The wanted type of a scalar."""
+
+    def null(self, site: Site, place: Int) -> Int: ...
+
+    def default(self, site: Site, place: Int) -> Int: ...
+
+    def scalar(self, site: Site, place: Int, value: Int | Span) -> Int:
+        """Take a valid number of the wanted type, or bytes that have yet to be checked."""
+
+    def null_marker(self, site: Site) -> Callable[[Int, Bool], None] | None:
+        """How to turn a zero into a null without a branch, if the sink can."""
+
+    def known(self, site: Site, code: Int, read: Callable[[], Int]) -> Int:
+        """Take a known value, by its code or by calling `read`."""
+
+    def deferred(self, site: Site, place: Int, data: Span) -> Int: ...
+
+    def nested(self, site: Site, place: Int, count: Operand, result: Variable) -> Receiving:
+        """Yield a receiver for a struct or a list, or two for a map."""
+
+    def finish(self, site: Site, result: Int) -> Int:
+        """The last step for each value that is not null."""
+
+
+class Container:
+    """A row or an array whose fixed part is known to be there."""
+
+    def __init__(self, site: Site, data: Span, fixed_size: Operand) -> None:
+        room = lift(data.size) - fixed_size
+        site.require(room >= 0, Reason.TOO_SHORT, lift(data.size))
+        self.start, self._fixed_size, self._room = data.start, fixed_size, room
+        # Targets share the room, or overlapping ones could make a small row decode without bound.
+        self._unclaimed = Variable(room)
+
+    def target(self, site: Site, slot: Address) -> Span:
+        pointer = slot.load()
+        size, offset = pointer & 0xFFFFFFFF, pointer >> 32
+        self._unclaimed.set(self._unclaimed.get() - size)
+        with site.refusing(Reason.BAD_POINTER, pointer) as refuse:
+            refuse.jump_if(self._unclaimed.get() < 0)
+            refuse.jump_unless((offset - self._fixed_size).at_most(self._room - size))
+        return Span(self.start + offset, size)
+
+
+class Array(NamedTuple):
+    frame: ArrayFrame
+    container: Container
+    length: Operand
+
+    @classmethod
+    def open(cls, site: Site, frame: ArrayFrame, data: Span) -> Array:
+        count: Operand | None = frame.length
+        if frame.count_width:
+            site.require(lift(data.size) >= frame.count_width, Reason.TOO_SHORT, lift(data.size))
+            stated = data.start.load(frame.count_width)
+            if count is None:
+                site.require(stated.at_most(MAX_ROW_SIZE), Reason.BAD_COUNT, stated)
+                count = stated
+            else:
+                site.require(stated == count, Reason.WRONG_LENGTH, stated)
+        assert count is not None
+        return cls(frame, Container(site, data, frame.size(count)), count)
+
+    def position(self, index: Int) -> Position:
+        slots, bitmap = self.frame.slots_offset(self.length), self.frame.bitmap_offset(self.length)
+        return Position(index * self.frame.stride + slots, index + bitmap * 8)
+
+
+def open_arrays(site: Site, data: Span) -> tuple[Array, ...]:
+    """A list's one array, or a map's two, which have the same length."""
+    frames = site.step.arrays
+    if len(frames) == 1:
+        return (Array.open(site, frames[0], data),)
+    room = lift(data.size) - MAP_PREFIX
+    site.require(room >= 0, Reason.TOO_SHORT, lift(data.size))
+    key_size, start = data.start.load(), data.start + MAP_PREFIX
+    site.require(key_size.at_most(room), Reason.BAD_COUNT, key_size)
+    keys = Array.open(site, frames[0], Span(start, key_size))
+    values = Array.open(site, frames[1], Span(start + key_size, room - key_size))
+    site.require(lift(values.length) == keys.length, Reason.BAD_COUNT, lift(values.length))
+    return keys, values
+
+
+def read_nested(sink: Sink, site: Site, place: Int, data: Span) -> Int:
+    """Read a struct, a list or a map from its bytes."""
+    step, result = site.step, Variable(0)
+    if step.action is Action.DEFER:
+        if step.arrays:
+            open_arrays(site, data)
+        else:
+            Container(site, data, step.fixed_size)
+        return sink.deferred(site, place, data)
+    if step.arrays:
+        arrays = open_arrays(site, data)
+        with sink.nested(site, place, arrays[0].length, result) as receivers:
+            for which, receiver in enumerate(receivers):
+                _read_elements(sink, site.child(which), arrays[which], receiver)
+        return sink.finish(site, result.get())
+
+    row = Container(site, data, step.fixed_size)
+    members = [member for member in step.members if sink.wants(member.step)]
+    if step.action is not Action.NESTED:
+        for member, position in each_member(site, members, targets_in_order=False):
+            result.set(read_slot(sink, member, place, row, position))
+        return result.get()
+    with sink.nested(site, place, 1, result) as (record,):
+        for member, position in each_member(site, members, targets_in_order=False):
+            record.put(member, 0, read_slot(sink, member, record.place(0), row, position))
+    return sink.finish(site, result.get())
+
+
+def _read_elements(sink: Sink, site: Site, array: Array, receiver: Receiver) -> None:
+    if not sink.wants(site.step):
+        return
+    if receiver.packed is not None and _is_stored_as_wanted(sink, site.step):
+        slots = array.container.start + array.frame.slots_offset(array.length)
+        memory.copy(receiver.packed, Span(slots, array.length * array.frame.stride))
+        if site.step.nullable:
+            _mark_nulls(sink, site, array, receiver)
+        return
+    with for_range(0, array.length) as index, site.inside(index):
+        place, position = receiver.place(index), array.position(index)
+        receiver.put(site, index, read_slot(sink, site, place, array.container, position))
+
+
+def _mark_nulls(sink: Sink, site: Site, array: Array, receiver: Receiver) -> None:
+    """Visit the null elements alone, and skip each byte of the bitmap that has none."""
+    bitmap = array.container.start + array.frame.bitmap_offset(array.length)
+    with for_range(0, array.length, 8) as first:
+        bits = Variable((bitmap + (first >> 3)).load(1, signed=False))
+        with loop() as done:
+            index = first + bits.get().trailing_zeros()
+            done.jump_if((bits.get() == 0) | (index >= array.length))
+            sink.null(site, receiver.place(index))
+            bits.set(bits.get() & bits.get() - 1)
+
+
+def _is_stored_as_wanted(sink: Sink, step: Step) -> bool:
+    storage = step.storage
+    if storage is None or storage.coded or not step.width:
+        return False
+    return is_always_valid(storage.stored) and storage.stored == storage.declared == sink.primitive(
+        step
+    )
+
+
+def read_slot(sink: Sink, site: Site, place: Int, container: Container, position: Position) -> Int:
+    step = site.step
+    if step.action is Action.DEFAULT:
+        return sink.default(site, place)
+    if step.action is Action.MISSING or (step.storage and step.storage.stored.kind is Kind.NULL):
+        return sink.null(site, place)
+    if step.action is Action.CONSTANT:
+        entry = StoredEntry(site.stored + site.node)
+        return _call_nested(sink, site, place, Span(entry.constant, entry.constant_size))
+
+    slot, storage, result = container.start + position.offset, step.storage, Variable()
+    with diverted(lambda: result.set(sink.null(site, place)), rare=False) as null:
+        if step.nullable:
+            is_null = container.start.bit(position.null_bit) != 0
+            is_plain_number = storage and storage.stored.is_number and not storage.coded
+            if is_plain_number and step.width and (mark := sink.null_marker(site)):
+                mark(place, is_null)
+                return _read_scalar(sink, site, place, Span(slot, step.width), is_null)
+            null.jump_if(is_null)
+        data = container.target(site, slot) if step.width is None else Span(slot, step.width)
+        is_small = step.action in (Action.DEFER, Action.PICK)
+        read = _read_scalar if storage else read_nested if is_small else _call_nested
+        result.set(read(sink, site, place, data))
+    return result.get()
+
+
+def _call_nested(sink: Sink, site: Site, place: Int, data: Span) -> Int:
+    """Read a nested value with the one function for its step."""
+    function = partial(_read_nested_function, sink, site.step)
+    key = read_nested, type(sink), site.step
+    return checked(call(key, function, site.context.address, site.node, place, *data))
+
+
+def _read_nested_function(
+    sink: Sink, step: Step, context: Address, node: Int, place: Int, start: Address, size: Int
+) -> Int:
+    data = Span(start, size if step.width is None else step.width)
+    return read_nested(sink, Site.enter(context, step, node), place, data)
+
+
+def _read_scalar(
+    sink: Sink, site: Site, place: Int, data: Span, is_null: Bool | None = None
+) -> Int:
+    storage = site.step.storage
+    assert storage is not None
+    stored, declared, wanted = storage.stored, storage.declared, sink.primitive(site.step)
+    if stored.kind not in VARIABLE and site.step.width is None:
+        site.require(lift(data.size) == stored.width, Reason.WRONG_LENGTH, lift(data.size))
+        data = Span(data.start, stored.width)
+    if not stored.is_number:
+        return sink.finish(site, sink.scalar(site, place, data))
+
+    number = load_number(data.start, stored)
+    if is_null is not None:
+        number = is_null.select(0, number)
+    if not storage.coded:
+        require_valid(site, number, stored)
+        number = convert(site, convert(site, number, stored, declared), declared, wanted)
+        return sink.finish(site, sink.scalar(site, place, number))
+
+    dictionary = Dictionary(StoredEntry(site.stored + site.node).dictionary)
+    site.require(number < dictionary.count, Reason.BAD_CODE, number)
+
+    def read_known() -> Int:
+        known = dictionary.known(number)
+        if not declared.is_number:
+            size = known.length if declared.kind in VARIABLE else declared.width
+            return sink.scalar(site, place, Span(known.start, size))
+        value = load_number(known.head, declared)
+        require_valid(site, value, declared)
+        return sink.scalar(site, place, convert(site, value, declared, wanted))
+
+    return sink.finish(site, sink.known(site, number, read_known))

@@ -1,0 +1,99 @@
+"""Many rows as ranges of memory: what every kernel that reads a batch takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowcodec.jit.flow import Label, either, for_range, on_failure
+from rowcodec.jit.memory import Span, prefetch
+from rowcodec.jit.records import Record, Word, address_of
+from rowcodec.jit.values import WORD, Address, Int, minimum
+from rowcodec.kernels.context import Reason, Site
+from rowcodec.kernels.versions import VersionEntry
+
+_ROWS_AHEAD = 8
+_CACHE_LINE = 64
+
+
+class Rows(NamedTuple):
+    """Row `i` is the bytes from `base + starts[i]` up to `base + ends[i]`.
+
+    Ranges are checked against `limit`, the size of the memory at `base`, as they are read.
+    """
+
+    base: int
+    limit: int
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+    versions: NDArray[np.int64] | None = None
+    """The index of each row's version. Without it, the header decides."""
+    present: NDArray[np.bool_] | None = None
+    keep: object = None
+    """What keeps the memory alive."""
+    first_row: int = 0
+    """The index that messages give to row 0."""
+
+    @property
+    def length(self) -> int:
+        return len(self.starts)
+
+    def part(self, start: int, stop: int) -> Rows:
+        starts, ends, versions, present = (
+            None if array is None else array[start:stop] for array in self[2:6]
+        )
+        assert starts is not None and ends is not None
+        return Rows(*self[:2], starts, ends, versions, present, self.keep, self.first_row + start)
+
+    def words(self, version_count: int) -> tuple[int, ...]:
+        """The members of `RowRanges`."""
+        addresses = []
+        for array, dtype in zip(self[2:6], _DTYPES, strict=True):
+            if array is not None and not (
+                array.dtype == dtype and array.shape == (self.length,) and array.flags.c_contiguous
+            ):
+                raise ValueError(f"expected a contiguous array of {self.length} {dtype} values")
+            addresses.append(0 if array is None else address_of(array))
+        return self.base, self.limit, *addresses, self.length, version_count, self.first_row
+
+
+_DTYPES = (np.dtype(np.int64),) * 3 + (np.dtype(bool),)
+
+
+class RowRanges(Record):
+    base = Word()
+    limit = Word()
+    starts = Word()
+    ends = Word()
+    versions = Word()
+    present = Word()
+    count = Word()
+    version_count = Word()
+    first_row = Word()
+
+    @contextmanager
+    def each(self, site: Site) -> Iterator[Int]:
+        """Loop over the rows' indices, and name the row in any failure."""
+        with (
+            for_range(0, self.count) as index,
+            on_failure(lambda: setattr(site.context, "row", self.first_row + index)),
+        ):
+            yield index
+
+    def row(self, site: Site, index: Int, first: Address, missing: Label) -> tuple[Address, Span]:
+        """The row's first possible `VersionEntry`, and its bytes."""
+        present, versions, base = self.present, self.versions, self.base
+        missing.jump_if(either(present == 0, lambda: 1, lambda: (present + index).load(1)) == 0)
+        start, end = self.starts[index * WORD], self.ends[index * WORD]
+        version = either(versions == 0, lambda: 0, lambda: versions[index * WORD])
+        is_inside = end.at_most(self.limit) & start.at_most(end) & version.below(self.version_count)
+        site.require(is_inside, Reason.BAD_ROW_RANGE)
+        # Rows that were picked at random would otherwise miss the cache one after another.
+        ahead = base + self.starts[minimum(index + _ROWS_AHEAD, self.count - 1) * WORD]
+        for line in range(3):
+            prefetch(ahead + line * _CACHE_LINE)
+        return first + version * VersionEntry.size, Span(base + start, end - start)

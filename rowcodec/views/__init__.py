@@ -1,0 +1,1 @@
+"""Views: reading and updating a row's values where they lie."""
