@@ -66,7 +66,7 @@ def _micros_at(data: Address) -> Int:
 def _store_clock(data: Address, micros: Int) -> None:
     seconds, fraction = micros // 10**6, micros % 10**6
     clock = seconds // 3600, seconds // 60 % 60, seconds % 60
-    fold = 0
+    fold = lift(0)
     for offset, byte in enumerate([*clock, fraction >> 16, fraction >> 8, fraction, fold]):
         (data + offset).store(byte, 1)
 

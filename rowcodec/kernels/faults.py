@@ -20,7 +20,7 @@ NO_ROW = -1
 _DAMAGED = "; the row is damaged or cut short"
 _MESSAGES = {
     Reason.NULL: "expected {expected}, got null; give a value, or make the field nullable",
-    Reason.ABSENT: "expected {expected}, but the key is missing; add it, or make the field nullable",
+    Reason.ABSENT: "expected {expected}, but the key is missing; add it or make the field nullable",
     Reason.OUT_OF_RANGE: "expected {expected}, got {got}, which is out of range",
     Reason.INEXACT: "expected {expected}, got {got}, which would be rounded",
     Reason.OUTSIDE_HINT: "expected {expected}, got {got}",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -36,7 +36,10 @@ from rowcodec.schema.wording import shown
 
 _ROWS_AT_ONCE = 65_536
 _ANY_ADDRESS = 2**63 - 1
-_OFFSET_TYPES = {pa.binary(): np.dtype(np.int32), pa.large_binary(): np.dtype(np.int64)}
+_OFFSET_TYPES: dict[pa.DataType, np.dtype[Any]] = {
+    pa.binary(): np.dtype(np.int32),
+    pa.large_binary(): np.dtype(np.int64),
+}
 
 
 def is_arrow(rows: object) -> bool:
@@ -53,7 +56,7 @@ def rows_of(rows: Any) -> Iterator[Rows]:
     )
 
 
-def buffers_of(rows: Any) -> Iterator[Any]:
+def buffers_of(rows: Iterable[Any]) -> Iterator[Any]:
     if isinstance(rows, bytes | bytearray | memoryview | str) or not hasattr(rows, "__iter__"):
         raise NotABuffer(f"expected a list or an Arrow array of rows, got {shown(rows)}")
     return iter(rows)

@@ -218,8 +218,9 @@ def read_slot(sink: Sink, site: Site, place: Int, container: Container, position
 def _call_nested(sink: Sink, site: Site, place: Int, data: Span) -> Int:
     """Read a nested value with the one function for its step."""
     function = partial(_read_nested_function, sink, site.step)
-    key = read_nested, type(sink), site.step
-    return checked(call(key, function, site.context.address, site.node, place, *data))
+    return checked(
+        call((read_nested, site.step), function, site.context.address, site.node, place, *data)
+    )
 
 
 def _read_nested_function(

@@ -43,11 +43,13 @@ class Rows(NamedTuple):
         return len(self.starts)
 
     def part(self, start: int, stop: int) -> Rows:
-        starts, ends, versions, present = (
-            None if array is None else array[start:stop] for array in self[2:6]
+        return self._replace(
+            starts=self.starts[start:stop],
+            ends=self.ends[start:stop],
+            versions=None if self.versions is None else self.versions[start:stop],
+            present=None if self.present is None else self.present[start:stop],
+            first_row=self.first_row + start,
         )
-        assert starts is not None and ends is not None
-        return Rows(*self[:2], starts, ends, versions, present, self.keep, self.first_row + start)
 
     def words(self, version_count: int) -> tuple[int, ...]:
         """The members of `RowRanges`."""

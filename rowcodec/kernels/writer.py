@@ -137,12 +137,12 @@ class Writer:
     def _slot(self, site: Site, value: Int, container: Int, position: Position) -> None:
         step, output = site.step, self.output
         slot = container + position.offset
-        if step.nullable and step.width and step.storage and not step.storage.coded:
-            if branchless := self.source.number_or_zero(site, value):
-                number, is_null = branchless
-                self._scalar(site, number, slot)
-                output.set_bit(container, position.null_bit, is_null.as_int())
-                return
+        takes_zero = step.nullable and step.width and step.storage and not step.storage.coded
+        if takes_zero and (branchless := self.source.number_or_zero(site, value)):
+            number, is_null = branchless
+            self._scalar(site, number, slot)
+            output.set_bit(container, position.null_bit, is_null.as_int())
+            return
 
         def write_null() -> None:
             if step.nullable:
@@ -165,7 +165,7 @@ class Writer:
         start = output.end
         function = partial(_write_nested, self.source, type(output), site.step)
         arguments = site.context.address, site.node, value, slot if inline else start
-        end = checked(call((_write_nested, type(output), site.step), function, *arguments))
+        end = checked(call((_write_nested, site.step), function, *arguments))
         if not inline:
             output.resume(end)
         return end - start

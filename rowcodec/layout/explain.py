@@ -1,6 +1,7 @@
 """A layout in words."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from rowcodec.layout.frames import ArrayFrame, Layout, MapFrame, RowFrame
 from rowcodec.schema.tree import Field, List, Map, Match, Scalar, Struct, child_paths
@@ -42,8 +43,8 @@ def _stored_as(field: Field, layout: Layout) -> str:
     return f"pointer to {name}" if layout.width is None else name
 
 
-def _row_parts(field: Field, layout: Layout, frame: RowFrame) -> list[tuple[object, ...]]:
-    parts: list[tuple[int, int, object, str, str]] = []
+def _row_parts(field: Field, layout: Layout, frame: RowFrame) -> list[tuple[Any, ...]]:
+    parts: list[tuple[Any, ...]] = []
     for index in frame.order:
         child, slot = field.children[index], frame.slots[index]
         bit = (
@@ -59,7 +60,7 @@ def _row_parts(field: Field, layout: Layout, frame: RowFrame) -> list[tuple[obje
     end = max((offset + width for offset, width, *_ in parts), default=0)
     if frame.size > end:
         parts.append((end, frame.size - end, "-", "(padding)", ""))
-    return sorted(parts, key=lambda part: part[0])  # type: ignore[arg-type]
+    return sorted(parts, key=lambda part: part[0])
 
 
 def _array(frame: ArrayFrame, element: Field, layout: Layout) -> str:

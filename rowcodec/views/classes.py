@@ -27,7 +27,9 @@ from rowcodec.views.spans import Cell, Elements, stored_size
 from rowcodec.views.updates import assign
 
 if TYPE_CHECKING:
-    View = object
+
+    class View: ...
+
 else:
     View = view_base()
 

@@ -1,6 +1,6 @@
 """Making a decoded batch's arrays one by one, for the trees that Arrow cannot import whole.
 
-Those are the trees with dictionary or run-end types, whose rows hold plain values, and very deep ones.
+Those are very deep trees, and ones with dictionary or run-end types, whose rows hold plain values.
 """
 
 from __future__ import annotations

@@ -112,7 +112,7 @@ def encode(step: Step, has_header: bool, owner: Object, value: Object) -> Object
 
 
 def encode_many(step: Step, has_header: bool, owner: Object, job: Object) -> Object:
-    """`job` holds a tuple of values, an array for their ends, a full bitmap, and the first index."""
+    """`job` holds a tuple of values, an array for their ends, a full bitmap and the first row."""
     data = bound(owner)
     values, ends, present, first_row = (tuple_items(job)[WORD * index] for index in range(4))
     with _writing(data, step) as (site, writer):

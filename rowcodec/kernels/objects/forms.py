@@ -116,7 +116,7 @@ def _places(field: Field) -> list[tuple[Holder, int]]:
     cls = field.type.cls
     slots = {child.name: _slot_of(cls, child.name) for child in field.children}
     others = {name: index for index, name in enumerate(n for n in slots if slots[n] is None)}
-    # A descriptor's code may use the instance's dict, so then all go through the attribute protocol.
+    # A descriptor's code may use the instance's dict, so beside one the dict is left alone.
     is_plain = cls.__dictoffset__ and not any(
         inspect.isdatadescriptor(inspect.getattr_static(cls, name, None)) for name in others
     )

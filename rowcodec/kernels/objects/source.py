@@ -19,7 +19,6 @@ from rowcodec.jit.flow import (
     Label,
     Variable,
     block,
-    c_int,
     call,
     call_library,
     checked,
@@ -41,7 +40,7 @@ from rowcodec.jit.pyobjects import (
     list_items,
     new_reference,
     owning,
-    release,
+    released_on_failure,
     size_of,
     tuple_items,
 )
@@ -323,32 +322,29 @@ def _flatten(site: Site, entries: Object) -> Object:
     """A dict, or a list of pairs, as a new tuple of its keys and then its values."""
     key_type = _distinct_type(site.child(0).form)
     flat = Variable(call(_flatten_plain, _flatten_plain, entries, key_type))
-    with when(flat.get() == 0, rare=True):
+    with when(flat.get() < 0, rare=True):
         site.require(call_library("PyErr_Occurred") == 0, Reason.RAISED)
         flat.set(new_reference(apply(site, Entry(site.entry).fallback, entries)))
     return flat.get()
 
 
-def _flatten_plain(entries: Object, key_type: Object) -> int:
-    """Give 0 for what Python must look at: keys that could collide, and anything but pairs."""
+def _flatten_plain(entries: Object, key_type: Object) -> Object:
+    """Fails for what Python must look at: keys that could collide, and anything but pairs."""
     count = size_of(entries)
     flat = call_library("PyTuple_New", count * 2)
-    with block(rare=True) as give_up:
-        give_up.jump_if(flat == 0)
-        with on_failure(lambda: (release(flat), give_up.jump())):
-            failure().jump_if(size_of(entries) != count)  # allocating may have run user code
-            cursor, key, value = scratch(WORD), scratch(WORD), scratch(WORD)
-            cursor[0] = 0
-            with for_range(0, count) as index:
-                with diverted(lambda: _read_pair(entries, index, key, value), False) as is_list:
-                    is_list.jump_if(has_type(entries, list))
-                    found = c_int(call_library("PyDict_Next", entries, cursor, key, value))
-                    failure().jump_if(found == 0)
-                    failure().jump_unless(has_type(key[0], key_type) | (key_type == _ANY_TYPE))
-                tuple_items(flat)[index * WORD] = new_reference(key[0])
-                tuple_items(flat)[(count + index) * WORD] = new_reference(value[0])
-        leave(flat)
-    return 0
+    failure().jump_if(flat == 0)
+    with released_on_failure(flat):
+        failure().jump_if(size_of(entries) != count)  # allocating may have run user code
+        cursor, key, value = scratch(WORD), scratch(WORD), scratch(WORD)
+        cursor[0] = 0
+        with for_range(0, count) as index:
+            with diverted(lambda: _read_pair(entries, index, key, value), rare=False) as is_list:
+                is_list.jump_if(has_type(entries, list))
+                call_library("PyDict_Next", entries, cursor, key, value)
+                failure().jump_unless(has_type(key[0], key_type) | (key_type == _ANY_TYPE))
+            tuple_items(flat)[index * WORD] = new_reference(key[0])
+            tuple_items(flat)[(count + index) * WORD] = new_reference(value[0])
+    return flat
 
 
 def _read_pair(pairs: Object, index: Int, key: Address, value: Address) -> None:
