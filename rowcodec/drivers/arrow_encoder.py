@@ -12,8 +12,8 @@ from rowcodec.drivers.parallel import rows_per_task, run_tasks
 from rowcodec.errors import EncodeError
 from rowcodec.jit.engine import Code, compiled
 from rowcodec.jit.flow import FAILED
-from rowcodec.jit.memory import CHUNK
 from rowcodec.jit.records import address_of
+from rowcodec.jit.text import SPARE_BYTES
 from rowcodec.kernels.arrow.batches import write_rows
 from rowcodec.kernels.arrow.inputs import Columns, Input
 from rowcodec.kernels.context import Context
@@ -128,7 +128,10 @@ class ArrowEncoder:
 
     def _write(self, piece: _Piece) -> list[pa.Array]:
         count, size = piece.stop - piece.start, self._size(piece)
-        offsets, data = pa.allocate_buffer(WORD * (count + 1)), pa.allocate_buffer(size + CHUNK)
+        offsets, data = (
+            pa.allocate_buffer(WORD * (count + 1)),
+            pa.allocate_buffer(size + SPARE_BYTES),
+        )
         size = self._run(piece.kernels.write, piece, data.address, size, offsets.address)
         return [pa.Array.from_buffers(ROW_TYPE, count, [None, offsets, data.slice(0, size)])]
 

@@ -12,23 +12,26 @@ from functools import partial
 
 import numpy as np
 
-from rowcodec.jit import cpython, floats, memory
+from rowcodec.jit import cpython, floats
 from rowcodec.jit.cpython import readable
 from rowcodec.jit.flow import (
     Label,
     Variable,
+    block,
     call,
     call_library,
     constant_words,
+    diverted,
     either,
     for_range,
     leave,
     scratch,
     when,
 )
-from rowcodec.jit.memory import CHUNK, Chunk, Span
+from rowcodec.jit.memory import CHUNK, Span, Vector
 from rowcodec.jit.pyobjects import Object, has_type, new_reference, release, size_of
-from rowcodec.jit.values import WORD, Address, Bool, Int, lift
+from rowcodec.jit.text import copy_ascii
+from rowcodec.jit.values import WORD, Address, Bool, Int, lift, minimum
 
 DOUBLE_WORD = 2 * WORD
 DECIMAL_DIGITS = 38
@@ -136,25 +139,17 @@ def make_str(data: Span) -> Object:
 
 
 def _make_str(start: Address, size: Int) -> Object:
-    if readable().strings:
-        with when(size > 1):  # CPython shares the shorter ones
-            _leave_with_ascii(start, size)
-    return call_library("PyUnicode_DecodeUTF8", start, size, 0)
-
-
-def _leave_with_ascii(start: Address, size: Int) -> None:
-    # The bytes that are checked are the ones stored, even if the buffer changes meanwhile.
-    whole = size - 1 & -CHUNK
-    tail = Chunk.load_short(Span(start + whole, size - whole))
-    with when(tail.high_bits() == 0):
+    with block() as other:
+        # CPython shares the shortest strings. Text that is not ASCII mostly shows it at once.
+        other.jump_if(size <= 1 if readable().strings else size >= 0)
+        other.jump_if(Vector.load_short(Span(start, minimum(size, CHUNK))).high_bits() != 0)
         text = call_library("PyUnicode_New", size, 127)
         with when(text == 0, rare=True):
             leave(0)
-        target = ascii_bytes(text).start
-        tail.store_short(Span(target + whole, size - whole))
-        with when(memory.copy_whole_chunks(target, start, whole) == 0):
+        with diverted(lambda: release(text)) as not_ascii:
+            copy_ascii(ascii_bytes(text).start, Span(start, size), not_ascii)
             leave(text)
-        release(text)
+    return call_library("PyUnicode_DecodeUTF8", start, size, 0)
 
 
 def _power_of_ten(exponent: Int) -> Int:

@@ -67,7 +67,10 @@ class Bool(Staged):
         return Bool(emitter().not_(self.llvm))
 
     def select(self, if_true: Operand, if_false: Operand) -> Int:
-        return Int(emitter().select(self.llvm, *_alike(if_true, if_false)))
+        """Choose without a branch, which LLVM would otherwise often put back."""
+        choice = emitter().select(self.llvm, *_alike(if_true, if_false))
+        choice.set_metadata("unpredictable", emitter().module.add_metadata([]))
+        return Int(choice)
 
     def as_int(self) -> Int:
         return Int(emitter().zext(self.llvm, integer_type(WORD)))

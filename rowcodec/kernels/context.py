@@ -6,8 +6,9 @@ import enum
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+from rowcodec.jit import text
 from rowcodec.jit.flow import Label, call, diverted, failure, on_failure
-from rowcodec.jit.memory import CHUNK, Chunk, Span
+from rowcodec.jit.memory import CHUNK, Span, Vector
 from rowcodec.jit.records import Record, Word
 from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift, minimum
 from rowcodec.kernels.plan import Member, Step
@@ -134,6 +135,10 @@ class Site(NamedTuple):
         with self.refusing(reason, got) as refuse:
             refuse.jump_unless(condition)
 
+    def copy_padded(self, target: Address, data: Span, check_text: bool) -> None:
+        with self.refusing(Reason.NOT_UTF8, data) as not_utf8:
+            text.copy_padded(target, data, not_utf8 if check_text else None)
+
     def inside(self, index: Int) -> AbstractContextManager[None]:
         """Add `index` to the path of any failure in the block."""
         return on_failure(lambda: self.add_index(index))
@@ -152,7 +157,7 @@ def _report(address: Address, node: Int, why: Int, size: Int, value: Int) -> int
 
 
 def _report_bytes(address: Address, node: Int, why: Int, size: Int, start: Address) -> int:
-    sample = Chunk.load_short(Span(start, minimum(size, CHUNK)))
+    sample = Vector.load_short(Span(start, minimum(size, CHUNK)))
     call(_report, _report, address, node, why, 0, 0)
     context = Context(address)
     sample.store(context.sample)

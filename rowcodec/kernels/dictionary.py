@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rowcodec.jit.flow import Label, Variable, call, differ, either, for_range, leave, loop, when
-from rowcodec.jit.memory import CHUNK, Chunk, Span
+from rowcodec.jit.memory import CHUNK, Span, Vector
 from rowcodec.jit.records import Record, Table, Word, address_of
 from rowcodec.jit.values import WORD, Address, Bool, Int, lift, minimum
 from rowcodec.kernels.plan import ENTRY_SIZE, Plan
@@ -49,10 +49,10 @@ class Dictionary(Record):
         size = lift(data.size)
 
         def short() -> Int:
-            chunk = Chunk.load_short(data)
+            chunk = Vector.load_short(data)
 
             def differs(known: Known) -> Bool:
-                return chunk.differs(Chunk.load(known.head)) | (known.length != size)
+                return chunk.differs(Vector.load(known.head)) | (known.length != size)
 
             return self._probe(_mix(size, chunk.words()), differs, absent)
 
@@ -83,7 +83,7 @@ def _mix(seed: Any, words: Sequence[Any]) -> Any:
 def _code_of_long(address: Address, start: Address, size: Int) -> int:
     hashed = Variable(size)
     with for_range(0, size, CHUNK) as offset:
-        chunk = Chunk.load_short(Span(start + offset, minimum(size - offset, CHUNK)))
+        chunk = Vector.load_short(Span(start + offset, minimum(size - offset, CHUNK)))
         hashed.set(_mix(hashed.get(), chunk.words()))
 
     def differs(known: Known) -> Bool:

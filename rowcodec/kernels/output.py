@@ -11,7 +11,7 @@ from rowcodec.layout.frames import MAX_ROW_SIZE, WORD, round_up
 
 
 class Output:
-    """A buffer of fixed capacity, with `memory.CHUNK` spare bytes after that."""
+    """A buffer of fixed capacity, with `SPARE_BYTES` after that."""
 
     stores = True
 
@@ -39,7 +39,7 @@ class Output:
         site.require(self.end - self._context.row_start <= MAX_ROW_SIZE, Reason.TOO_LARGE)
 
     def _make_room(self, site: Site) -> None:
-        site.fail(Reason.CHANGED)
+        site.fail(Reason.NO_ROOM)
 
     def address(self, offset: Int) -> Address:
         return self._base.get() + offset
@@ -57,12 +57,7 @@ class Output:
         self.address(offset).flip_bit(index, bit)
 
     def append_padded(self, site: Site, data: Span, check_text: bool) -> None:
-        target = self.address(self.reserve(site, round_up(data.size)))
-        high_bits = memory.copy_chunks(target, data)
-        if check_text:
-            with when(high_bits != 0):
-                text = Span(target, data.size)
-                site.require(memory.is_utf8(text), Reason.NOT_UTF8, text)
+        site.copy_padded(self.address(self.reserve(site, round_up(data.size))), data, check_text)
 
 
 class Measure(Output):

@@ -14,7 +14,7 @@ import attrs
 
 from rowcodec.layout.frames import ArrayFrame, Layout, MapFrame, RowFrame, Slot
 from rowcodec.layout.rules import lay_out
-from rowcodec.schema.primitives import Primitive
+from rowcodec.schema.primitives import VARIABLE, Primitive
 from rowcodec.schema.tree import Field, LayoutName, Match, Scalar
 
 ENTRY_SIZE = 64
@@ -91,6 +91,14 @@ class Step:
     arrays: tuple[ArrayFrame, ...] = ()
     """A list's one array, or a map's two."""
     members: tuple[Member, ...] = ()
+
+    @property
+    def has_empty_value(self) -> bool:
+        """Whether a null can be handled as a zero or an empty string, which needs no branch."""
+        if self.storage is None or self.storage.coded:
+            return False
+        stored = self.storage.stored
+        return stored.kind in VARIABLE or (stored.is_number and self.width is not None)
 
 
 def _frame_of(layout: Layout) -> dict[str, Any]:

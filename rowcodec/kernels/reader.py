@@ -53,7 +53,7 @@ class Sink(Protocol):
         """Take a valid number of the wanted type, or bytes that have yet to be checked."""
 
     def null_marker(self, site: Site) -> Callable[[Int, Bool], None] | None:
-        """How to turn a zero into a null without a branch, if the sink can."""
+        """How to turn a zero or an empty string into a null without a branch, if the sink can."""
 
     def known(self, site: Site, code: Int, read: Callable[[], Int]) -> Int:
         """Take a known value, by its code or by calling `read`."""
@@ -77,8 +77,13 @@ class Container:
         # Targets share the room, or overlapping ones could make a small row decode without bound.
         self._unclaimed = Variable(room)
 
-    def target(self, site: Site, slot: Address) -> Span:
+    def value(self, site: Site, slot: Address, is_null: Bool | None = None) -> Span:
+        """The slot itself, or what it points to, which is nothing if it `is_null`."""
+        if site.step.width is not None:
+            return Span(slot, site.step.width)
         pointer = slot.load()
+        if is_null is not None:
+            pointer = is_null.select(self._fixed_size << 32, pointer)
         size, offset = pointer & 0xFFFFFFFF, pointer >> 32
         self._unclaimed.set(self._unclaimed.get() - size)
         with site.refusing(Reason.BAD_POINTER, pointer) as refuse:
@@ -203,12 +208,13 @@ def read_slot(sink: Sink, site: Site, place: Int, container: Container, position
     with diverted(lambda: result.set(sink.null(site, place)), rare=False) as null:
         if step.nullable:
             is_null = container.start.bit(position.null_bit) != 0
-            is_plain_number = storage and storage.stored.is_number and not storage.coded
-            if is_plain_number and step.width and (mark := sink.null_marker(site)):
+            if step.has_empty_value and (mark := sink.null_marker(site)):
                 mark(place, is_null)
-                return _read_scalar(sink, site, place, Span(slot, step.width), is_null)
+                return _read_scalar(
+                    sink, site, place, container.value(site, slot, is_null), is_null
+                )
             null.jump_if(is_null)
-        data = container.target(site, slot) if step.width is None else Span(slot, step.width)
+        data = container.value(site, slot)
         is_small = step.action in (Action.DEFER, Action.PICK)
         read = _read_scalar if storage else read_nested if is_small else _call_nested
         result.set(read(sink, site, place, data))

@@ -48,8 +48,8 @@ class Source(Protocol):
     def scalar(self, site: Site, value: Int, null: Label) -> Int | Span | Code:
         """A valid value of the declared type."""
 
-    def number_or_zero(self, site: Site, value: Int) -> tuple[Int, Bool] | None:
-        """The same and whether it is null, if the source can tell without a branch."""
+    def scalar_or_empty(self, site: Site, value: Int) -> tuple[Int | Span, Bool] | None:
+        """The same, empty or zero if null, and whether it is null, if that needs no branch."""
 
     def nested(self, site: Site, value: Int, null: Label) -> Int:
         """What to pass to `record`, `elements` or `entries`."""
@@ -137,10 +137,13 @@ class Writer:
     def _slot(self, site: Site, value: Int, container: Int, position: Position) -> None:
         step, output = site.step, self.output
         slot = container + position.offset
-        takes_zero = step.nullable and step.width and step.storage and not step.storage.coded
-        if takes_zero and (branchless := self.source.number_or_zero(site, value)):
-            number, is_null = branchless
-            self._scalar(site, number, slot)
+        start = output.end
+        takes_empty = step.nullable and step.has_empty_value
+        if takes_empty and (branchless := self.source.scalar_or_empty(site, value)):
+            scalar, is_null = branchless
+            size = self._scalar(site, scalar, slot)
+            if step.width is None:
+                output.store(slot, is_null.select(0, start - container << 32 | size))
             output.set_bit(container, position.null_bit, is_null.as_int())
             return
 
@@ -151,7 +154,6 @@ class Writer:
                 site.fail(Reason.NULL)
 
         with diverted(write_null, rare=not step.nullable) as null:
-            start = output.end
             if step.action is Action.SCALAR:
                 size = self._scalar(site, self.source.scalar(site, value, null), slot)
             else:

@@ -12,8 +12,9 @@ import pyarrow as pa
 from rowcodec.jit import memory
 from rowcodec.jit.engine import Code
 from rowcodec.jit.flow import FAILED, Variable, call_address, for_range, leave, when
-from rowcodec.jit.memory import CHUNK, Span
+from rowcodec.jit.memory import Span
 from rowcodec.jit.records import Record, Word, address_of
+from rowcodec.jit.text import SPARE_BYTES
 from rowcodec.jit.values import WORD, Address, Int, Operand
 from rowcodec.kernels.arrow.physical import ArrowArray, Buffers, Physical, physical_of
 from rowcodec.kernels.plan import ENTRY_SIZE, Node
@@ -174,8 +175,7 @@ def _arrange(table: Address, shapes: Address, count: Int, rows: Int, arena: Addr
 
     def take(size: Operand) -> Address:
         start = end.get()
-        # The spare bytes are for `copy_chunks`.
-        end.set(start + round_up(size + CHUNK, _ALIGNMENT))
+        end.set(start + round_up(size + SPARE_BYTES, _ALIGNMENT))
         return start
 
     with for_range(shapes, shapes + count * _Shape.size, _Shape.size) as address:

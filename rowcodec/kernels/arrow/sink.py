@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from functools import partial
 
 from rowcodec.jit import memory
-from rowcodec.jit.flow import Variable, call, for_range, when
+from rowcodec.jit.flow import Variable, call, for_range
 from rowcodec.jit.memory import Span
 from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift
 from rowcodec.kernels.arrow.outputs import GROWING, Column
@@ -39,7 +39,7 @@ class MeasuringSink:
         raise AssertionError("Arrow has no lazy values")
 
     def null_marker(self, site: Site) -> Callable[[Int, Bool], None] | None:
-        return None
+        return lambda place, is_null: None
 
     def known(self, site: Site, code: Int, read: Callable[[], Int]) -> Int:
         return read()
@@ -112,15 +112,12 @@ class ArrowSink(MeasuringSink):
     def _append_bytes(self, site: Site, place: Int, data: Span) -> None:
         column = Column(site.entry)
         start = self._claim(site, _data_size(site, data))
-        copied = Span(column.data + start, data.size)
-        high_bits = memory.copy_chunks(copied.start, data)
-        if site.form.primitive.kind is Kind.STRING:
-            with when(high_bits != 0):
-                site.require(memory.is_utf8(copied), Reason.NOT_UTF8, copied)
+        target = column.data + start
+        site.copy_padded(target, data, site.form.primitive.kind is Kind.STRING)
         if site.form.physical.buffers is Buffers.VIEWS:
             view = column.values + place * VIEW_SIZE
-            view[0] = copied.start.load(4) << 32 | data.size
-            view[WORD] = (lift(data.size) > VIEW_INLINE).select(start << 32, copied.start[4])
+            view[0] = target.load(4) << 32 | data.size
+            view[WORD] = (lift(data.size) > VIEW_INLINE).select(start << 32, target[4])
         else:
             self._mark_range(site, place, start, data.size)
 

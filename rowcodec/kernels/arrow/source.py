@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from rowcodec.jit.flow import Label, Variable, either, loop, when
+from rowcodec.jit.flow import Label, Variable, either, loop
 from rowcodec.jit.memory import Span
-from rowcodec.jit.values import WORD, Bool, Int, lift
+from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift
 from rowcodec.kernels.arrow.inputs import Column
 from rowcodec.kernels.arrow.physical import VIEW_INLINE, VIEW_SIZE, Buffers
 from rowcodec.kernels.context import Reason, Site
@@ -36,26 +36,21 @@ class ArrowSource:
         return value
 
     def scalar(self, site: Site, value: Int, null: Label) -> Int | Span:
-        index, column = self.nested(site, value, null), Column(site.entry)
-        physical = site.form.physical
+        index = self.nested(site, value, null)
         assert site.step.storage is not None
-        if physical.buffers is Buffers.NULL:
+        if site.form.physical.buffers is Buffers.NULL:
             return lift(0) if site.step.storage.declared.is_number else Span(index, 0)
-        if site.form.primitive.is_number:
-            return _as_declared(site, _number(site, index))
-        if physical.buffers is Buffers.FIXED:
-            return Span(column.values + index * physical.width, physical.width)
-        if physical.buffers is Buffers.VIEWS:
-            return _viewed_bytes(site, column, index)
-        start, size = _range(site, index)
-        return Span(column.data + start, size)
+        return _scalar_at(site, index, lift)
 
-    def number_or_zero(self, site: Site, value: Int) -> tuple[Int, Bool] | None:
-        form = site.form
-        if form.encodings or not (form.has_nulls and form.primitive and form.primitive.is_number):
+    def scalar_or_empty(self, site: Site, value: Int) -> tuple[Int | Span, Bool] | None:
+        if (
+            site.form.encodings
+            or not site.form.has_nulls
+            or site.form.physical.buffers is Buffers.NULL
+        ):
             return None
         is_null = _is_null(Column(site.entry), value)
-        return _as_declared(site, is_null.select(0, _number(site, value))), is_null
+        return _scalar_at(site, value, lambda found: is_null.select(0, found)), is_null
 
     def record(self, site: Site, value: Int) -> AbstractContextManager[Callable[[Site], Int]]:
         return nullcontext(lambda member: value)
@@ -88,17 +83,28 @@ def _run_of(column: Column, position: Int, width: int) -> Int:
     return low.get()
 
 
-def _number(site: Site, index: Int) -> Int:
-    column, primitive = Column(site.entry), site.form.primitive
-    if site.form.physical.buffers is Buffers.BITS:
-        return column.values.bit(index + column.offset)
-    return load_number(column.values + index * primitive.width, primitive)
-
-
-def _as_declared(site: Site, number: Int) -> Int:
+def _scalar_at(site: Site, index: Int, unless_null: Callable[[Operand], Int]) -> Int | Span:
+    """`unless_null` zeroes a number or a size before any check, since a null may hide garbage."""
+    column, (buffers, width, _), primitive = (
+        Column(site.entry),
+        site.form.physical,
+        site.form.primitive,
+    )
+    if buffers is Buffers.VIEWS:
+        view = column.values + index * VIEW_SIZE
+        return _viewed_bytes(site, view, unless_null(view.load(4, signed=False)))
+    if buffers is Buffers.BYTES:
+        start, size = _range(site, index)
+        return Span(column.data + start, unless_null(size))
+    if not primitive.is_number:
+        return Span(column.values + index * width, unless_null(width))
+    if buffers is Buffers.BITS:
+        number = unless_null(column.values.bit(index + column.offset))
+    else:
+        number = unless_null(load_number(column.values + index * width, primitive))
     assert site.step.storage is not None
-    require_valid(site, number, site.form.primitive)
-    return convert(site, number, site.form.primitive, site.step.storage.declared)
+    require_valid(site, number, primitive)
+    return convert(site, number, primitive, site.step.storage.declared)
 
 
 def _range(site: Site, index: Int) -> tuple[Int, Int]:
@@ -121,15 +127,16 @@ def _range(site: Site, index: Int) -> tuple[Int, Int]:
     return start, end - start
 
 
-def _viewed_bytes(site: Site, column: Column, index: Int) -> Span:
-    view = column.values + index * VIEW_SIZE
-    size, start = view.load(4, signed=False), Variable(view + 4)
-    with when(size > VIEW_INLINE), site.refusing(Reason.BAD_ARROW) as invalid:
-        buffer, offset = (view + 8).load(4, signed=False), (view + 12).load(4, signed=False)
-        invalid.jump_unless(buffer < column.limit)
-        invalid.jump_if(offset + size > column.buffer_sizes[buffer * WORD])
-        start.set(column.data[buffer * WORD] + offset)
-    return Span(start.get(), size)
+def _viewed_bytes(site: Site, view: Address, size: Int) -> Span:
+    # Short and long values mix at random, so both take one path: a short one reads its own view.
+    column, is_long = Column(site.entry), size > VIEW_INLINE
+    buffer, offset = (view + 8).load(4, signed=False), (view + 12).load(4, signed=False)
+    with site.refusing(Reason.BAD_ARROW) as invalid:
+        invalid.jump_if(is_long.select(buffer, -1) >= column.limit)
+        buffer_size = is_long.select(column.buffer_sizes + buffer * WORD, view).load()
+        invalid.jump_if(is_long.select(buffer_size - offset - size, 0) < 0)
+    data = is_long.select(column.data + buffer * WORD, view).load()
+    return Span(is_long.select(data + offset, view + 4), size)
 
 
 def _items(element: Site, start: Int, count: Int) -> Items:

@@ -21,7 +21,7 @@ from rowcodec.jit.flow import (
     on_failure,
     scratch,
 )
-from rowcodec.jit.memory import CHUNK, Span
+from rowcodec.jit.memory import Span
 from rowcodec.jit.pyobjects import (
     NONE,
     Object,
@@ -32,6 +32,7 @@ from rowcodec.jit.pyobjects import (
     tuple_items,
 )
 from rowcodec.jit.pyscalars import make_int, read_int
+from rowcodec.jit.text import SPARE_BYTES
 from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, maximum
 from rowcodec.kernels.context import Context, Reason, Site
 from rowcodec.kernels.objects.calls import made, site_at
@@ -72,9 +73,11 @@ def _grow(address: Address, node: Int, needed: Int) -> int:
     context = site.context
     site.require(needed - context.row_start <= MAX_ROW_SIZE, Reason.TOO_LARGE)
     capacity = maximum(context.capacity * 2, needed + _STACK_CAPACITY // 4)
-    with diverted(lambda: _resize(site, capacity + CHUNK)) as on_heap:
+    with diverted(lambda: _resize(site, capacity + SPARE_BYTES)) as on_heap:
         on_heap.jump_if(context.buffer != 0)
-        context.buffer = made(site, call_library("PyBytes_FromStringAndSize", 0, capacity + CHUNK))
+        context.buffer = made(
+            site, call_library("PyBytes_FromStringAndSize", 0, capacity + SPARE_BYTES)
+        )
         memory.copy(bytes_of(context.buffer).start, Span(context.output, context.capacity))
     context.output, context.capacity = bytes_of(context.buffer).start, capacity
     return 0
@@ -83,7 +86,7 @@ def _grow(address: Address, node: Int, needed: Int) -> int:
 @contextmanager
 def _writing(data: Bound, step: Step) -> Iterator[tuple[Site, Writer]]:
     with running(data) as context:
-        context.output, context.capacity = scratch(_STACK_CAPACITY + CHUNK), _STACK_CAPACITY
+        context.output, context.capacity = scratch(_STACK_CAPACITY + SPARE_BYTES), _STACK_CAPACITY
         context.buffer = 0
         with on_failure(lambda: release_if_any(context.buffer)):
             yield (

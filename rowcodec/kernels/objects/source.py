@@ -30,7 +30,7 @@ from rowcodec.jit.flow import (
     scratch,
     when,
 )
-from rowcodec.jit.memory import CHUNK, Chunk, Span
+from rowcodec.jit.memory import CHUNK, Span, Vector
 from rowcodec.jit.pyobjects import (
     NONE,
     Object,
@@ -73,7 +73,7 @@ _ANY_TYPE = 0
 class ObjectSource:
     trusts_text = True
 
-    def number_or_zero(self, site: Site, value: Int) -> tuple[Int, Bool] | None:
+    def scalar_or_empty(self, site: Site, value: Int) -> tuple[Int | Span, Bool] | None:
         return None
 
     def scalar(self, site: Site, value: Object, null: Label) -> Int | Span | Code:
@@ -287,7 +287,7 @@ def _look_up(context: Address, node: Int, mapping: Object) -> Object:
             elsewhere.jump_unless(is_ascii(key) & is_ascii(name) & (size_of(key) == size_of(name)))
             elsewhere.jump_if(size_of(key) > CHUNK)
             elsewhere.jump_if(
-                Chunk.load_short(ascii_bytes(key)).differs(Chunk.load_short(ascii_bytes(name)))
+                Vector.load_short(ascii_bytes(key)).differs(Vector.load_short(ascii_bytes(name)))
             )
         leave(value)
     value = call_library("PyDict_GetItemWithError", mapping, name)
