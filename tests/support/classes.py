@@ -15,7 +15,7 @@ import pyarrow as pa
 from hypothesis import strategies as st
 from numpy.typing import NDArray
 
-from tests.support.strategies import FLOATS, INTEGERS, plain_values
+from tests.support.strategies import FLOATS, INTEGERS, plain_values, weighted
 from tests.support.values import to_python
 
 
@@ -166,7 +166,7 @@ def shapes(depth=2):
             st.builds(mapping, st.sampled_from([dict, Mapping]), keys | pairs, inner),
             st.builds(record, kinds, st.lists(inner, min_size=1, max_size=3)),
         ]
-        required = st.sampled_from(options).flatmap(lambda option: option)
+        required = weighted(options)
     return required | required.map(optional)
 
 

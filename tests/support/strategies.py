@@ -70,6 +70,11 @@ layouts = st.sampled_from(LAYOUTS)
 scalar_types = st.sampled_from(COMMON) | st.sampled_from(SCALARS)
 
 
+def weighted(options):
+    """Like `one_of`, but an option that is listed twice is twice as likely."""
+    return st.integers(0, len(options) - 1).flatmap(lambda index: options[index])
+
+
 @st.composite
 def fields(draw, name, arrow_types):
     arrow = draw(arrow_types)
@@ -100,8 +105,7 @@ def arrow_types(depth=2):
     if depth == 0:
         return scalar_types
     inner = arrow_types(depth - 1)
-    options = [scalar_types] * 3 + [list_types(inner), struct_types(inner), map_types(inner)]
-    return st.sampled_from(options).flatmap(lambda option: option)
+    return weighted([scalar_types] * 3 + [list_types(inner), struct_types(inner), map_types(inner)])
 
 
 def schemas(depth=2, min_size=2, max_size=7):
@@ -131,26 +135,29 @@ texts = st.text(max_size=10) | st.builds(
 binaries = st.binary(max_size=10) | _LENGTHS.map(lambda length: bytes(range(100, 100 + length)))
 
 
-def _between(low, high):
-    return st.integers(low, high) | st.sampled_from([low, high])
-
-
-def _temporals(arrow):
+def whole_range(arrow):
+    """The plain values of a type that counts in integers, as a range; None for other types."""
+    if types.is_integer(arrow):
+        low = -(2**arrow.bit_width // 2) if types.is_signed_integer(arrow) else 0
+        return range(low, low + 2**arrow.bit_width)
+    if types.is_decimal(arrow):
+        return range(1 - 10**arrow.precision, 10**arrow.precision)
+    if not types.is_temporal(arrow) or types.is_interval(arrow):
+        return None
     day = 86_400 * 10**9
     first, last = ((edge - EPOCH).days for edge in (dt.datetime.min, dt.datetime.max))
     if types.is_date(arrow):
-        ticks_a_day = 1 if arrow == pa.date32() else 86_400_000
-        return _between(first, last).map(lambda days: days * ticks_a_day)
+        step = 1 if arrow == pa.date32() else 86_400_000
+        return range(first * step, last * step + 1, step)
     tick = NANOS[arrow.unit]
     if types.is_time(arrow):
-        step = max(1000 // tick, 1)
-        return _between(0, day // tick // step - 1).map(lambda count: count * step)
+        return range(0, day // tick, max(1000 // tick, 1))
     if arrow.unit == "ns" or arrow == pa.duration("us"):
-        return _between(1 - 2**63, 2**63 - 1)
+        return range(1 - 2**63, 2**63)
     if types.is_duration(arrow):
-        return _between(-999_999_999 * day // tick, 10**9 * day // tick - 1)
+        return range(-999_999_999 * day // tick, 10**9 * day // tick)
     margin = arrow.tz not in (None, "UTC")
-    return _between((first + margin) * day // tick, (last + 1 - margin) * day // tick - 1)
+    return range((first + margin) * day // tick, (last + 1 - margin) * day // tick)
 
 
 def plain_values(source):
@@ -186,17 +193,13 @@ def _scalars(arrow):
         return texts
     if arrow in BINARIES:
         return binaries
-    if types.is_decimal(arrow):
-        return _between(1 - 10**arrow.precision, 10**arrow.precision - 1)
-    if types.is_fixed_size_binary(arrow) or types.is_interval(arrow):
-        return st.binary(min_size=arrow.byte_width, max_size=arrow.byte_width)
-    if types.is_temporal(arrow):
-        return _temporals(arrow)
     if types.is_floating(arrow):
         special = st.sampled_from([-0.0, math.nan, -math.inf])
         return st.floats(width=arrow.bit_width, allow_nan=False) | special
-    low = -(2**arrow.bit_width // 2) if types.is_signed_integer(arrow) else 0
-    return _between(low, low + 2**arrow.bit_width - 1)
+    if whole := whole_range(arrow):
+        steps = st.integers(whole[0] // whole.step, whole[-1] // whole.step)
+        return steps.map(whole.step.__mul__) | st.sampled_from([whole[0], whole[-1]])
+    return st.binary(min_size=arrow.byte_width, max_size=arrow.byte_width)
 
 
 def plain_rows(source, min_size=2, max_size=6):
