@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 import pyarrow as pa
 
-from rowcodec.drivers.parallel import rows_per_task, run_tasks
+from rowcodec.drivers.parallel import TASK_BYTES, rows_per_task, run_tasks
 from rowcodec.errors import EncodeError
 from rowcodec.jit.engine import Code, compiled
 from rowcodec.jit.flow import FAILED
@@ -18,7 +18,7 @@ from rowcodec.kernels.arrow.batches import write_rows
 from rowcodec.kernels.arrow.inputs import Columns, Input
 from rowcodec.kernels.context import Context
 from rowcodec.kernels.dictionary import stored_table
-from rowcodec.kernels.faults import Reporter
+from rowcodec.kernels.faults import NoRoom, Reporter
 from rowcodec.kernels.output import Measure, Output
 from rowcodec.kernels.plan import Plan, identity, nodes_of
 from rowcodec.layout.frames import WORD, Layout
@@ -27,7 +27,9 @@ from rowcodec.schema.wording import shown
 
 ROW_TYPE = pa.large_binary()
 _INPUTS_KEPT = 8
-_SAMPLE_ROWS = 64
+_SAMPLE_ROWS = 256
+_STEADY = 1.05
+"""Samples whose sizes are within this ratio stand for the rows between them."""
 
 
 class _Kernels(NamedTuple):
@@ -42,6 +44,8 @@ class _Piece(NamedTuple):
     start: int
     stop: int
     first_row: int
+    size: int = 0
+    """Its exact size as rows, once that is known."""
 
 
 class _Variants:
@@ -65,9 +69,10 @@ class ArrowEncoder:
         self._stored = stored_table(self._plan([None] * self._node_count), searchable=True)
         self._variants: list[_Variants] = []
 
-    def encode(self, data: Any, threads: int | None) -> pa.ChunkedArray:
+    def encode(self, data: Any, threads: int | None, first_row: int = 0) -> pa.ChunkedArray:
+        """`first_row` is the index that messages give to the first row."""
         schema, batches = _batches_of(data, isinstance(self._root.type, Struct))
-        pieces = self._pieces(self._variants_for(schema), batches)
+        pieces = self._pieces(self._variants_for(schema), batches, first_row)
         return pa.chunked_array(run_tasks(self._write, pieces, threads), ROW_TYPE)
 
     def _plan(self, forms: list[Any]) -> Plan:
@@ -103,9 +108,8 @@ class ArrowEncoder:
         return _Kernels(measure, compiled(write_rows, 5, *static, Output))
 
     def _pieces(
-        self, variants: _Variants, batches: Iterable[pa.RecordBatch]
+        self, variants: _Variants, batches: Iterable[pa.RecordBatch], first_row: int
     ) -> Iterator[tuple[_Piece, float]]:
-        first_row = 0
         for batch in batches:
             if not (count := batch.num_rows):
                 continue
@@ -113,12 +117,14 @@ class ArrowEncoder:
                 raise EncodeError(f"row {first_row}: a batch's schema differs from its stream's")
             columns = variants.input.columns_of(batch)
             whole = _Piece(self._kernels_for(variants, columns), columns, 0, count, first_row)
-            sample = min(count, _SAMPLE_ROWS)
-            size = self._size(whole._replace(stop=sample)) if count > 1 else 0
-            step = rows_per_task(size / sample)
-            for start in range(0, count, step):
-                stop = min(start + step, count)
-                yield whole._replace(start=start, stop=stop), (stop - start) / step
+            if count <= _SAMPLE_ROWS:
+                size = self._size(whole)
+                yield whole._replace(size=size), size / TASK_BYTES
+            else:
+                step = rows_per_task(self._size(whole._replace(stop=_SAMPLE_ROWS)) / _SAMPLE_ROWS)
+                for start in range(0, count, step):
+                    stop = min(start + step, count)
+                    yield whole._replace(start=start, stop=stop), (stop - start) / step
             first_row += count
 
     def _size(self, piece: _Piece) -> int:
@@ -126,14 +132,29 @@ class ArrowEncoder:
             return (piece.stop - piece.start) * (len(self._header) + (self._layout.width or 0))
         return self._run(piece.kernels.measure, piece)
 
+    def _estimate(self, piece: _Piece) -> int:
+        """Measuring every row would take a quarter as long as writing it."""
+        count = piece.stop - piece.start
+        if count < 16 * _SAMPLE_ROWS or piece.kernels.measure is None:
+            return self._size(piece)
+        starts = range(piece.start, piece.stop - _SAMPLE_ROWS, count // 3)
+        sizes = [self._size(piece._replace(start=at, stop=at + _SAMPLE_ROWS)) for at in starts]
+        if max(sizes) > min(sizes) * _STEADY:
+            return self._size(piece)
+        return int(max(sizes) * _STEADY * count / _SAMPLE_ROWS)
+
     def _write(self, piece: _Piece) -> list[pa.Array]:
-        count, size = piece.stop - piece.start, self._size(piece)
-        offsets, data = (
-            pa.allocate_buffer(WORD * (count + 1)),
-            pa.allocate_buffer(size + SPARE_BYTES),
-        )
-        size = self._run(piece.kernels.write, piece, data.address, size, offsets.address)
-        return [pa.Array.from_buffers(ROW_TYPE, count, [None, offsets, data.slice(0, size)])]
+        count, capacity = piece.stop - piece.start, piece.size or self._estimate(piece)
+        offsets = pa.allocate_buffer(WORD * (count + 1))
+        data = pa.allocate_buffer(capacity + SPARE_BYTES, resizable=True)
+        try:
+            size = self._run(piece.kernels.write, piece, data.address, capacity, offsets.address)
+        except NoRoom:
+            if piece.size:
+                raise EncodeError("the Arrow data changed while it was being read") from None
+            return self._write(piece._replace(size=self._size(piece)))
+        data.resize(size, shrink_to_fit=size * _STEADY**3 < capacity)
+        return [pa.Array.from_buffers(ROW_TYPE, count, [None, offsets, data])]
 
     def _run(
         self, code: Code, piece: _Piece, output: int = 0, capacity: int = 0, offsets: int = 0

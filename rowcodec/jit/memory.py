@@ -26,6 +26,7 @@ CHUNK = 32
 BLOCK = 64
 """Bytes in a vector for copying."""
 
+_CACHE_LINE, _MOST_PREFETCHED = 64, 256
 _NOT_VOLATILE = ir.Constant(ir.IntType(1), 0)
 
 
@@ -44,10 +45,11 @@ def copy(target: Address, data: Span) -> None:
     intrinsic("memcpy.p0.p0.i64", ir.VoidType(), *arguments)
 
 
-def prefetch(address: Address) -> None:
-    """Start to fetch a cache line. Any address is safe."""
+def prefetch(address: Address, size: int) -> None:
+    """Start to fetch a record of about `size` bytes into the cache. Any address is safe."""
     read, keep, data = (ir.Constant(integer_type(4), flag) for flag in (0, 3, 1))
-    intrinsic("prefetch.p0", ir.VoidType(), address.pointer, read, keep, data)
+    for offset in range(0, min(size + _CACHE_LINE, _MOST_PREFETCHED), _CACHE_LINE):
+        intrinsic("prefetch.p0", ir.VoidType(), (address + offset).pointer, read, keep, data)
 
 
 def has_masked_moves() -> bool:

@@ -72,6 +72,10 @@ class Bool(Staged):
         choice.set_metadata("unpredictable", emitter().module.add_metadata([]))
         return Int(choice)
 
+    def zeroes(self, value: Operand) -> Int:
+        """`value`, or 0 if this is true. Unlike a `select` of a load, it never becomes a branch."""
+        return self.as_int() - 1 & value
+
     def as_int(self) -> Int:
         return Int(emitter().zext(self.llvm, integer_type(WORD)))
 

@@ -52,6 +52,10 @@ class OutsideHint(EncodeError):
     row: int
 
 
+class NoRoom(EncodeError):
+    """A buffer that is too small for its rows."""
+
+
 class NotABuffer(DecodeError, TypeError):
     """Something other than bytes where a row belongs."""
 
@@ -80,6 +84,7 @@ class Reporter(NamedTuple):
         where = self._path(chain, indices) + ("" if row == NO_ROW else f", row {row}")
         special = {
             Reason.BAD_HEADER: SchemaMismatchError,
+            Reason.NO_ROOM: NoRoom,
             Reason.NOT_A_BUFFER: NotABuffer,
             Reason.OUTSIDE_HINT: OutsideHint,
         }

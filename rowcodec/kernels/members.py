@@ -17,7 +17,8 @@ class Position(NamedTuple):
     """Where a value is, from the start of its row or array."""
 
     offset: Operand
-    null_bit: Operand
+    null_bit: Operand | None
+    """None if there is no bitmap."""
 
 
 def _numbers(member: Member) -> tuple[int, int, int]:
@@ -29,10 +30,11 @@ def each_member(
     parent: Site, members: Sequence[Member], targets_in_order: bool
 ) -> Iterator[tuple[Site, Position]]:
     """Iterate over what needs code. The loop's body runs once for each of `members`."""
+    has_bitmap = any(member.slot and member.slot.null_bit is not None for member in members)
     if len(members) <= MOST_UNROLLED:
         for member in members:
-            node, *position = _numbers(member)
-            yield parent.at(member.step, node), Position(*position)
+            node, offset, null_bit = _numbers(member)
+            yield parent.at(member.step, node), Position(offset, null_bit if has_bitmap else None)
         return
 
     cases: dict[Step, int] = {}
@@ -54,4 +56,5 @@ def each_member(
         first, last = table + entry[WORD], table + entry[2 * WORD]
         for case in switch(entry[0], len(steps)):
             with for_range(first, last, row_size) as row:
-                yield parent.at(steps[case], row[0]), Position(row[WORD], row[2 * WORD])
+                null_bit = row[2 * WORD] if has_bitmap else None
+                yield parent.at(steps[case], row[0]), Position(row[WORD], null_bit)

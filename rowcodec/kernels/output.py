@@ -85,3 +85,29 @@ class Measure(Output):
 
     def append_padded(self, site: Site, data: Span, check_text: bool) -> None:
         self._end.set(self.end + round_up(data.size))
+
+
+class NullBits:
+    """The null bits of one row or array.
+
+    Those of an unrolled row gather in a register, because reading back a byte that was zeroed a
+    moment ago stalls the processor.
+    """
+
+    def __init__(self, output: Output, container: Int) -> None:
+        self._output, self.container = output, container
+        self._bits = Variable(0)
+        self._shifts: dict[int, int] = {}
+        """For each byte that has a bit, its place in `_bits`."""
+
+    def set(self, index: Operand | None, bit: Int) -> None:
+        assert index is not None, "whatever has a nullable member has a bitmap"
+        if isinstance(index, int):
+            shift = self._shifts.setdefault(index >> 3, 8 * len(self._shifts))
+            self._bits.set(self._bits.get() | bit << shift + (index & 7))
+        else:
+            self._output.set_bit(self.container, index, bit)
+
+    def flush(self) -> None:
+        for offset, shift in self._shifts.items():
+            self._output.store(self.container + offset, self._bits.get() >> shift, 1)

@@ -113,7 +113,8 @@ class Array(NamedTuple):
 
     def position(self, index: Int) -> Position:
         slots, bitmap = self.frame.slots_offset(self.length), self.frame.bitmap_offset(self.length)
-        return Position(index * self.frame.stride + slots, index + bitmap * 8)
+        null_bit = index + bitmap * 8 if self.frame.bitmap_unit else None
+        return Position(index * self.frame.stride + slots, null_bit)
 
 
 def open_arrays(site: Site, data: Span) -> tuple[Array, ...]:
@@ -165,7 +166,7 @@ def _read_elements(sink: Sink, site: Site, array: Array, receiver: Receiver) -> 
     if receiver.packed is not None and _is_stored_as_wanted(sink, site.step):
         slots = array.container.start + array.frame.slots_offset(array.length)
         memory.copy(receiver.packed, Span(slots, array.length * array.frame.stride))
-        if site.step.nullable:
+        if array.frame.bitmap_unit:
             _mark_nulls(sink, site, array, receiver)
         return
     with for_range(0, array.length) as index, site.inside(index):
@@ -181,8 +182,16 @@ def _mark_nulls(sink: Sink, site: Site, array: Array, receiver: Receiver) -> Non
         with loop() as done:
             index = first + bits.get().trailing_zeros()
             done.jump_if((bits.get() == 0) | (index >= array.length))
-            sink.null(site, receiver.place(index))
+            with site.inside(index):
+                _read_null(sink, site, receiver.place(index))
             bits.set(bits.get() & bits.get() - 1)
+
+
+def _read_null(sink: Sink, site: Site, place: Int) -> Int:
+    if site.step.nullable:
+        return sink.null(site, place)
+    site.fail(Reason.NULL)  # another writer can set the bit of a field that is required here
+    return place
 
 
 def _is_stored_as_wanted(sink: Sink, step: Step) -> bool:
@@ -205,10 +214,10 @@ def read_slot(sink: Sink, site: Site, place: Int, container: Container, position
         return _call_nested(sink, site, place, Span(entry.constant, entry.constant_size))
 
     slot, storage, result = container.start + position.offset, step.storage, Variable()
-    with diverted(lambda: result.set(sink.null(site, place)), rare=False) as null:
-        if step.nullable:
+    with diverted(lambda: result.set(_read_null(sink, site, place)), not step.nullable) as null:
+        if position.null_bit is not None:
             is_null = container.start.bit(position.null_bit) != 0
-            if step.has_empty_value and (mark := sink.null_marker(site)):
+            if step.nullable and step.has_empty_value and (mark := sink.null_marker(site)):
                 mark(place, is_null)
                 return _read_scalar(
                     sink, site, place, container.value(site, slot, is_null), is_null
@@ -250,7 +259,7 @@ def _read_scalar(
 
     number = load_number(data.start, stored)
     if is_null is not None:
-        number = is_null.select(0, number)
+        number = is_null.zeroes(number)
     if not storage.coded:
         require_valid(site, number, stored)
         number = convert(site, convert(site, number, stored, declared), declared, wanted)

@@ -16,8 +16,7 @@ from rowcodec.jit.values import WORD, Address, Int, minimum
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.versions import VersionEntry
 
-_ROWS_AHEAD = 8
-_CACHE_LINE = 64
+_ROWS_AHEAD = 16
 
 
 class Rows(NamedTuple):
@@ -96,6 +95,5 @@ class RowRanges(Record):
         site.require(is_inside, Reason.BAD_ROW_RANGE)
         # Rows that were picked at random would otherwise miss the cache one after another.
         ahead = base + self.starts[minimum(index + _ROWS_AHEAD, self.count - 1) * WORD]
-        for line in range(3):
-            prefetch(ahead + line * _CACHE_LINE)
+        prefetch(ahead, site.step.fixed_size)
         return first + version * VersionEntry.size, Span(base + start, end - start)

@@ -14,7 +14,7 @@ from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import Dictionary, StoredEntry
 from rowcodec.kernels.members import Position, each_member
 from rowcodec.kernels.numbers import convert, sample_of
-from rowcodec.kernels.output import Output
+from rowcodec.kernels.output import NullBits, Output
 from rowcodec.kernels.plan import Action, Step
 from rowcodec.layout.frames import HEADER_SIZE, MAP_PREFIX, MAX_ROW_SIZE, ArrayFrame
 from rowcodec.schema.primitives import VARIABLE, Kind
@@ -91,9 +91,11 @@ class Writer:
         if not step.arrays:
             start = self._blank(site, step.fixed_size) if slot is None else slot
             members = [member for member in step.members if self._needs_visit(member.step)]
+            nulls = NullBits(self.output, start)
             with source.record(site, value) as member_value:
                 for member, position in each_member(site, members, targets_in_order=True):
-                    self._slot(member, member_value(member), start, position)
+                    self.slot(member, member_value(member), nulls, position)
+            nulls.flush()
         elif len(step.arrays) == 1:
             with source.elements(site, value) as items:
                 self._array(site, 0, items, slot)
@@ -121,7 +123,7 @@ class Writer:
             bitmap = frame.bitmap_offset(count) * 8
             with for_range(0, count) as index, (items.label or site.inside)(index):
                 position = Position(index * frame.stride + slots, index + bitmap)
-                self._slot(element, items.at(index), start, position)
+                self.slot(element, items.at(index), NullBits(output, start), position)
 
     def _array_frame(self, site: Site, frame: ArrayFrame, count: Operand, packed: bool) -> Int:
         output, size = self.output, frame.size(count)
@@ -134,8 +136,8 @@ class Writer:
         output.store(start, count, frame.count_width)
         return start
 
-    def _slot(self, site: Site, value: Int, container: Int, position: Position) -> None:
-        step, output = site.step, self.output
+    def slot(self, site: Site, value: Int, nulls: NullBits, position: Position) -> None:
+        step, output, container = site.step, self.output, nulls.container
         slot = container + position.offset
         start = output.end
         takes_empty = step.nullable and step.has_empty_value
@@ -143,13 +145,13 @@ class Writer:
             scalar, is_null = branchless
             size = self._scalar(site, scalar, slot)
             if step.width is None:
-                output.store(slot, is_null.select(0, start - container << 32 | size))
-            output.set_bit(container, position.null_bit, is_null.as_int())
+                output.store(slot, is_null.zeroes(start - container << 32 | size))
+            nulls.set(position.null_bit, is_null.as_int())
             return
 
         def write_null() -> None:
             if step.nullable:
-                output.set_bit(container, position.null_bit)
+                nulls.set(position.null_bit, lift(1))
             else:
                 site.fail(Reason.NULL)
 

@@ -152,7 +152,7 @@ def _shared_array(view: ListView) -> Any:
     if not is_plain:
         return None
     frame, memory, count = Elements.of(view)
-    if element.stored.nullable:
+    if frame.bitmap_unit:
         bitmap = np.frombuffer(memory, np.uint8, (count + 7) // 8, frame.bitmap_offset(count))
         if bitmap.any():
             return None

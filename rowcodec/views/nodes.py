@@ -115,7 +115,7 @@ class ViewNode:
         if child.stored is not None:
             slot = frame.slots[child.position]
             words |= {"slot_offset": slot.offset, "null_bit": slot.null_bit or 0}
-        return self._bind_child(index, viewing.read_field, 2, (), None, **words)
+        return self._bind_child(index, viewing.read_field, 2, (bool(frame.bitmap),), None, **words)
 
     def _bind_element(self, which: int) -> Binding:
         def other_index(view: Any, index: Any) -> Any:

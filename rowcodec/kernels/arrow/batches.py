@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import attrs
+
 from rowcodec.jit.flow import diverted, for_range, on_failure
-from rowcodec.jit.values import WORD, Address, Int
+from rowcodec.jit.memory import prefetch
+from rowcodec.jit.values import WORD, Address, Int, lift, minimum
 from rowcodec.kernels.arrow.sink import ArrowSink, MeasuringSink
 from rowcodec.kernels.arrow.source import ArrowSource
 from rowcodec.kernels.context import Context, Reason, Site
-from rowcodec.kernels.output import Output
+from rowcodec.kernels.members import MOST_UNROLLED, Position, each_member
+from rowcodec.kernels.output import NullBits, Output
 from rowcodec.kernels.plan import Step
 from rowcodec.kernels.rows import RowRanges
 from rowcodec.kernels.versions import Cases, read_row, root_site
 from rowcodec.kernels.writer import Writer
+from rowcodec.layout.frames import HEADER_SIZE
+
+_ROWS_IN_A_BLOCK = 64
+_BYTES_AHEAD = 2048
 
 
 def write_rows(
@@ -24,15 +35,38 @@ def write_rows(
     stop: Int,
     offsets: Address,
 ) -> Int:
-    """Return the size of the rows from `start` to `stop`, and note where each begins and ends."""
-    site = Site.enter(context, step)
-    writer = Writer(ArrowSource(), output(site.context, 0))
+    """Return the size of the rows from `start` to `stop`, and note where each begins and ends.
+
+    Reading very many columns in step would thrash the processor's cache. So a wide table's inline
+    fields are left out of each block of rows, and filled in afterwards, column by column.
+    """
+    is_wide = len(step.members) > MOST_UNROLLED
+    inline = [member for member in step.members if is_wide and member.step.width is not None]
+    others = tuple(member for member in step.members if not is_wide or member.step.width is None)
+    site = Site.enter(context, attrs.evolve(step, members=others))
+    writer, row_starts = Writer(ArrowSource(), output(site.context, 0)), offsets - start * WORD
+    header_size = HEADER_SIZE if has_header else 0
+
+    @contextmanager
+    def each_row() -> Iterator[Int]:
+        with for_range(first, last) as row, on_failure(lambda: setattr(site.context, "row", row)):
+            yield row
+
     if output.stores:
         offsets[0] = 0
-    with for_range(start, stop) as row, on_failure(lambda: setattr(site.context, "row", row)):
-        writer.row(site, row, header if has_header else None)
+    with for_range(start, stop, _ROWS_IN_A_BLOCK) as first:
+        last = minimum(first + _ROWS_IN_A_BLOCK, stop)
+        with each_row() as row:
+            writer.row(site, row, header if has_header else None)
+            if output.stores:
+                row_starts[(row + 1) * WORD] = writer.output.end
+                prefetch(writer.output.address(writer.output.end) + _BYTES_AHEAD, step.fixed_size)
         if output.stores:
-            offsets[(row - start + 1) * WORD] = writer.output.end
+            for member, position in each_member(site, inline, targets_in_order=False):
+                with each_row() as row:
+                    nulls = NullBits(writer.output, row_starts[row * WORD] + header_size)
+                    null_bit = None if position.null_bit is None else lift(position.null_bit)
+                    writer.slot(member, row, nulls, Position(position.offset, null_bit))
     return writer.output.end
 
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from rowcodec.jit.flow import Label, Variable, either, loop
-from rowcodec.jit.memory import Span
+from rowcodec.jit.flow import Label, Variable, block, loop, when
+from rowcodec.jit.memory import Span, prefetch
 from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift
 from rowcodec.kernels.arrow.inputs import Column
 from rowcodec.kernels.arrow.physical import VIEW_INLINE, VIEW_SIZE, Buffers
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.numbers import convert, is_always_valid, load_number, require_valid
 from rowcodec.kernels.writer import Items
+
+_BYTES_AHEAD = 512
 
 
 class ArrowSource:
@@ -50,7 +52,7 @@ class ArrowSource:
         ):
             return None
         is_null = _is_null(Column(site.entry), value)
-        return _scalar_at(site, value, lambda found: is_null.select(0, found)), is_null
+        return _scalar_at(site, value, is_null.zeroes), is_null
 
     def record(self, site: Site, value: Int) -> AbstractContextManager[Callable[[Site], Int]]:
         return nullcontext(lambda member: value)
@@ -67,8 +69,11 @@ class ArrowSource:
 
 
 def _is_null(column: Column, index: Int) -> Bool:
-    validity = column.validity
-    return either(validity != 0, lambda: validity.bit(index + column.offset), lambda: 1) == 0
+    validity, is_valid = column.validity, Variable(1)
+    with block(rare=True) as no_bitmap:
+        no_bitmap.jump_if(validity == 0)
+        is_valid.set(validity.bit(index + column.offset))
+    return is_valid.get() == 0
 
 
 def _run_of(column: Column, position: Int, width: int) -> Int:
@@ -95,6 +100,7 @@ def _scalar_at(site: Site, index: Int, unless_null: Callable[[Operand], Int]) ->
         return _viewed_bytes(site, view, unless_null(view.load(4, signed=False)))
     if buffers is Buffers.BYTES:
         start, size = _range(site, index)
+        prefetch(column.data + start + _BYTES_AHEAD, 0)
         return Span(column.data + start, unless_null(size))
     if not primitive.is_number:
         return Span(column.values + index * width, unless_null(width))
@@ -128,15 +134,19 @@ def _range(site: Site, index: Int) -> tuple[Int, Int]:
 
 
 def _viewed_bytes(site: Site, view: Address, size: Int) -> Span:
-    # Short and long values mix at random, so both take one path: a short one reads its own view.
-    column, is_long = Column(site.entry), size > VIEW_INLINE
-    buffer, offset = (view + 8).load(4, signed=False), (view + 12).load(4, signed=False)
-    with site.refusing(Reason.BAD_ARROW) as invalid:
-        invalid.jump_if(is_long.select(buffer, -1) >= column.limit)
-        buffer_size = is_long.select(column.buffer_sizes + buffer * WORD, view).load()
-        invalid.jump_if(is_long.select(buffer_size - offset - size, 0) < 0)
-    data = is_long.select(column.data + buffer * WORD, view).load()
-    return Span(is_long.select(data + offset, view + 4), size)
+    column, is_long, start = Column(site.entry), size > VIEW_INLINE, Variable(view + 4)
+    with site.refusing(Reason.BAD_ARROW) as invalid, block() as found:
+        with when(column.limit == 0):
+            invalid.jump_if(is_long)
+            found.jump()
+        # Short and long values mix at random, so both take one path: a short one reads buffer 0.
+        buffer = (~is_long).zeroes((view + 8).load(4, signed=False))
+        offset = (view + 12).load(4, signed=False)
+        invalid.jump_if(buffer >= column.limit)
+        invalid.jump_if((~is_long).zeroes(offset + size) > column.buffer_sizes[buffer * WORD])
+        start.set(is_long.select(column.data[buffer * WORD] + offset, start.get()))
+        prefetch(start.get() + _BYTES_AHEAD, 0)
+    return Span(start.get(), size)
 
 
 def _items(element: Site, start: Int, count: Int) -> Items:

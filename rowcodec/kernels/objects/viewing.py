@@ -62,13 +62,14 @@ def open_view(
     return view
 
 
-def read_field(step: Step, owner: Object, view: Object) -> Object:
+def read_field(has_bitmap: bool, step: Step, owner: Object, view: Object) -> Object:
     """The field's position is run-time data, so all fields of one type share this code."""
     data = bound(owner)
     with running(data) as context:
         site = Site.enter(context.address, step)
         row = Container(site, bytes_of_view(view), data.fixed_size)
-        value = read_slot(ObjectSink(), site, view, row, Position(data.slot_offset, data.null_bit))
+        position = Position(data.slot_offset, data.null_bit if has_bitmap else None)
+        value = read_slot(ObjectSink(), site, view, row, position)
     return value
 
 
