@@ -9,6 +9,9 @@ from rowcodec.errors import (
     SchemaError,
     SchemaMismatchError,
 )
+from rowcodec.files.dataset import Dataset
+from rowcodec.files.reader import File, open
+from rowcodec.files.writer import Writer, write
 from rowcodec.kernels.objects.raw_view import materialize
 from rowcodec.schema.aliases import (
     Float16,
@@ -30,8 +33,10 @@ from rowcodec.schema.hints import hint
 __all__ = [
     "Builder",
     "Codec",
+    "Dataset",
     "DecodeError",
     "EncodeError",
+    "File",
     "Float16",
     "Float32",
     "Float64",
@@ -47,8 +52,11 @@ __all__ = [
     "UInt16",
     "UInt32",
     "UInt64",
+    "Writer",
     "builder",
     "fit",
     "hint",
     "materialize",
+    "open",
+    "write",
 ]

@@ -1,0 +1,1 @@
+"""Row files and datasets. docs/file-format.md describes the bytes."""

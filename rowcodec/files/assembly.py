@@ -1,0 +1,211 @@
+"""Putting a file together: tables become pages, and the index and the footer follow them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+import pyarrow as pa
+
+from rowcodec.drivers.arrow_encoder import ArrowEncoder
+from rowcodec.drivers.parallel import thread_count
+from rowcodec.files.format import (
+    COMPRESSIONS,
+    MAGIC,
+    MAX_PAGE_ROWS,
+    PAGE_ENTRY,
+    ROW_LAYOUT,
+    Bytes,
+    Compression,
+    Footer,
+    Trailer,
+)
+from rowcodec.files.pages import Page, build_page, page_bounds
+from rowcodec.files.parallel import in_order
+from rowcodec.files.sink import Sink
+from rowcodec.files.statistics import Summarizer, entry_type, key_width
+from rowcodec.files.storage import Storage
+from rowcodec.kernels.faults import OutsideHint
+from rowcodec.layout.frames import WORD
+from rowcodec.layout.rules import lay_out
+from rowcodec.schema.from_arrow import schema_of
+from rowcodec.schema.tree import Field
+
+_CHUNK_BYTES = 4 * 2**20
+_CHUNK_BYTES_PER_COLUMN = 2**14
+"""Each column of a chunk costs some Python, so wide tables get larger chunks."""
+_VIEW_SIZE = 16
+_VIEWS_SAMPLED = 1024
+
+
+@attrs.frozen
+class Options:
+    compression: Compression = None
+    page_rows: int = 4096
+    sample_rate: float = 0.001
+    threads: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.compression not in COMPRESSIONS:
+            raise ValueError(f"compression must be one of {COMPRESSIONS}; got {self.compression!r}")
+        if not isinstance(self.page_rows, int) or not 1 <= self.page_rows <= MAX_PAGE_ROWS:
+            raise ValueError(f"page_rows must be from 1 to {MAX_PAGE_ROWS}; got {self.page_rows!r}")
+        if not 0 <= self.sample_rate <= 1:
+            raise ValueError(f"sample_rate must be from 0 to 1; got {self.sample_rate!r}")
+        thread_count(self.threads)
+
+
+class _Chunk(NamedTuple):
+    table: pa.Table
+    first_row: int
+    """Its position in the caller's data, for errors."""
+
+
+class _Encoded(NamedTuple):
+    pages: list[Page]
+    statistics: Bytes
+
+
+class _Encoder:
+    """Turns chunks into pages of one layout, with the dictionaries as they stand."""
+
+    def __init__(self, storage: Storage, options: Options) -> None:
+        root = storage.layouts[-1]
+        layout = lay_out(root, ROW_LAYOUT)
+        self.shape = storage.shape
+        self._rows = ArrowEncoder(root, layout, ROW_LAYOUT, b"")
+        self._summarize = Summarizer(root, layout)
+        self._options = options
+
+    def __call__(self, chunk: _Chunk) -> _Encoded:
+        rows = self._rows.encode(chunk.table, 1)
+        rows = rows.chunk(0) if rows.num_chunks == 1 else rows.combine_chunks()
+        _, offset_buffer, data = rows.buffers()
+        offsets = np.frombuffer(offset_buffer, np.int64, len(rows) + 1, rows.offset * WORD)
+        bounds = page_bounds(offsets, self._options.page_rows)
+        memory = memoryview(data).cast("B") if data.size else memoryview(b"")
+        pages = [
+            build_page(memory, offsets[first : stop + 1], self._options.compression)
+            for first, stop in pairwise(bounds)
+        ]
+        return _Encoded(pages, self._summarize(data.address, offsets, bounds))
+
+
+class Assembly:
+    def __init__(self, root: Field, storage: Storage, sink: Sink, options: Options) -> None:
+        self._root, self._storage, self._sink, self._options = root, storage, sink, options
+        self._encoder: _Encoder | None = None
+        self._entries = bytearray()
+        self._statistics = bytearray()
+        sink.put([memoryview(MAGIC)])
+
+    def mark(self) -> tuple[int, int]:
+        return len(self._entries), len(self._statistics)
+
+    def rewind(self, mark: tuple[int, int]) -> None:
+        """Leave the pages added since `mark` out of the index."""
+        del self._entries[mark[0] :], self._statistics[mark[1] :]
+
+    def add(self, table: pa.Table, first_row: int = 0) -> None:
+        """Encode a table and queue its pages. Nothing refers to the table afterwards."""
+        if self._encoder is None:
+            self._storage.guess(table)
+            self._encoder = _Encoder(self._storage, self._options)
+        threads = thread_count(self._options.threads)
+        attempts = in_order(self._attempt, self._chunks(table, first_row), threads)
+        try:
+            # Only this thread revises the storage, so the file does not depend on timing.
+            for chunk, encoder, encoded in attempts:
+                is_stale = encoder.shape != self._encoder.shape
+                self._append(self._settle(chunk) if encoded is None or is_stale else encoded)
+        finally:
+            attempts.close()
+
+    def _chunks(self, table: pa.Table, first_row: int) -> Iterator[_Chunk]:
+        budget = max(_CHUNK_BYTES, _CHUNK_BYTES_PER_COLUMN * table.num_columns)
+        step = max(budget * len(table) // max(size_of(table), len(table), 1), 1)
+        if step > self._options.page_rows:
+            step -= step % self._options.page_rows
+        for start in range(0, len(table), step):
+            yield _Chunk(table.slice(start, min(step, len(table) - start)), first_row + start)
+
+    def _attempt(self, chunk: _Chunk) -> tuple[_Chunk, _Encoder, _Encoded | None]:
+        encoder = self._encoder
+        assert encoder is not None
+        try:
+            return chunk, encoder, encoder(chunk)
+        except OutsideHint:
+            return chunk, encoder, None
+
+    def _settle(self, chunk: _Chunk) -> _Encoded:
+        assert self._encoder is not None
+        while True:
+            try:
+                return self._encoder(chunk)
+            except OutsideHint as error:
+                if not self._storage.admit(chunk.table, error.column):
+                    raise
+            self._encoder = _Encoder(self._storage, self._options)
+
+    def _append(self, encoded: _Encoded) -> None:
+        pieces, entries, offset = [], [], self._sink.size
+        for page in encoded.pages:
+            size = sum(map(len, page.pieces))
+            entries.append((offset, size, page.raw_size, page.rows, len(self._storage.layouts) - 1))
+            pieces += page.pieces
+            if padding := -size % WORD:
+                pieces.append(memoryview(bytes(padding)))
+            offset += size + padding
+        self._storage.use_layout()
+        self._sink.put(pieces)
+        self._entries += np.array(entries, PAGE_ENTRY).tobytes()
+        self._statistics += encoded.statistics.tobytes()
+
+    def finish(self, schema: pa.Schema, key: bytes) -> bytes:
+        """Write the index, the footer and the checksums, and return the trailer."""
+        entries = np.frombuffer(self._entries, PAGE_ENTRY)
+        index_start = self._sink.size
+        self._sink.put(
+            [memoryview(self._entries), memoryview(self._statistics_by_column(len(entries)))]
+        )
+        footer_start = self._sink.size
+        layouts = tuple(
+            schema_of(layout).serialize().to_pybytes() for layout in self._storage.layouts
+        )
+        self._sink.put([memoryview(Footer(key, schema.serialize().to_pybytes(), layouts).pack())])
+        return Trailer(
+            rows=int(entries["rows"].sum()),
+            pages=len(entries),
+            index_start=index_start,
+            footer_start=footer_start,
+            body_size=self._sink.size,
+            identity=self._sink.finish(),
+            compression=COMPRESSIONS.index(self._options.compression),
+        ).pack()
+
+    def _statistics_by_column(self, pages: int) -> bytes:
+        edges = np.cumsum([0, *(entry_type(key_width(f)).itemsize for f in self._root.children)])
+        by_page = np.frombuffer(self._statistics, np.uint8).reshape(pages, edges[-1])
+        return b"".join(by_page[:, start:end].tobytes() for start, end in pairwise(edges))
+
+
+def size_of(table: pa.Table) -> int:
+    """About how many bytes a table's values take."""
+    views = [
+        position
+        for position, kind in enumerate(table.schema.types)
+        if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind)
+    ]
+    # For a slice of views, Arrow counts the text of the whole array.
+    others = table.select(sorted(set(range(table.num_columns)) - set(views))) if views else table
+    chunks = (chunk for position in views for chunk in table.column(position).chunks if len(chunk))
+    return int(others.nbytes) + sum(map(_size_of_views, chunks))
+
+
+def _size_of_views(array: pa.Array) -> int:
+    start = array.offset * _VIEW_SIZE
+    lengths = np.ndarray(len(array), np.uint32, array.buffers()[1], start, (_VIEW_SIZE,))
+    return int((lengths[:: len(array) // _VIEWS_SAMPLED + 1].mean() + _VIEW_SIZE) * len(array))

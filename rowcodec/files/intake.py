@@ -1,0 +1,163 @@
+"""What a writer takes in: tables go straight to pages; records and small batches wait as rows."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+
+from rowcodec.errors import EncodeError, SchemaError
+from rowcodec.files.assembly import Assembly, Options, size_of
+from rowcodec.files.drafts import LocalDraft, RemoteDraft
+from rowcodec.files.records import bare_schema, record_codec
+from rowcodec.files.sink import Sink
+from rowcodec.files.storage import Storage
+from rowcodec.schema.tree import Field, Struct
+from rowcodec.schema.wording import shown
+
+Draft = TypeVar("Draft", bound=LocalDraft | RemoteDraft)
+
+_SMALL_BATCH_ROWS, _SMALL_BATCH_BYTES = 1024, 2**18
+_HELD_ROWS, _HELD_BYTES = 16_384, 2**22
+
+
+def _as_arrow(data: Any) -> pa.Table | pa.RecordBatchReader | None:
+    if not hasattr(type(data), "__arrow_c_stream__"):
+        return None
+    if isinstance(data, pa.RecordBatch):
+        return pa.Table.from_batches([data])
+    if isinstance(data, pa.Table | pa.RecordBatchReader):
+        return data
+    return pa.RecordBatchReader.from_stream(data)
+
+
+def with_schema(data: Any, schema: Any) -> tuple[Any, Any]:
+    """The data, and `schema` or else the data's own."""
+    if schema is not None:
+        return data, schema
+    if (arrow := _as_arrow(data)) is not None:
+        return arrow, arrow.schema
+    items = iter(data if isinstance(data, Iterable) else ())
+    if (first := _as_arrow(next(items, None))) is None:
+        raise SchemaError(
+            f"expected Arrow data, got {shown(data)}; for records, pass their class or an Arrow "
+            "schema as schema="
+        )
+    return chain([first], items), first.schema
+
+
+def _release(process: int, sink: Sink, draft: LocalDraft | RemoteDraft) -> None:
+    if os.getpid() == process:
+        sink.abandon()
+        draft.discard()
+
+
+class Intake(Generic[Draft]):
+    """Fills a draft. Whoever makes one publishes the draft, and calls `end` in any case."""
+
+    def __init__(
+        self,
+        schema: Any,
+        options: Options,
+        start_draft: Callable[[], Draft],
+        earlier: Field | None = None,
+    ) -> None:
+        self._codec = codec = record_codec(schema)
+        root = codec._root
+        assert isinstance(root.type, Struct)
+        self.schema = bare_schema(codec.schema)
+        if isinstance(codec._builder._source, pa.Schema | pa.DataType):
+            # A hint is only a first guess, so waiting rows are stored without any.
+            self._codec = record_codec(self.schema)
+        self._record_types = root.type.cls, Mapping
+        self._held: list[bytes] = []
+        self._held_bytes = 0
+        self._held_limit = _HELD_ROWS + -_HELD_ROWS % options.page_rows
+        self._position = 0
+        self._process = os.getpid()
+        storage = Storage(root, options.sample_rate, earlier)
+        self.draft = start_draft()
+        self._sink = Sink(self.draft.write)
+        self.end = weakref.finalize(self, _release, self._process, self._sink, self.draft)
+        self._assembly = Assembly(root, storage, self._sink, options)
+
+    def _require_open(self) -> None:
+        if not self.end.alive:
+            raise ValueError("this writer is closed")
+        if os.getpid() != self._process:
+            raise ValueError("a writer belongs to the process that made it; make one in each")
+        self._sink.check()
+
+    def write(self, data: Any, is_last: bool = False) -> None:
+        self._require_open()
+        held, count, size, mark = (
+            self._held,
+            len(self._held),
+            self._held_bytes,
+            self._assembly.mark(),
+        )
+        self._position = 0
+        try:
+            self._add(data, is_last)
+        except BaseException:
+            self._held, self._held_bytes = held[:count], size
+            self._assembly.rewind(mark)
+            raise
+
+    def _add(self, data: Any, is_last: bool) -> None:
+        if (arrow := _as_arrow(data)) is not None:
+            self._add_arrow(arrow, is_last)
+        elif isinstance(data, self._record_types) or not isinstance(data, Iterable):
+            self._add_record(data)
+        else:
+            record_type = None
+            for item in data:
+                if type(item) is not record_type and (arrow := _as_arrow(item)) is not None:
+                    self._add_arrow(arrow, is_last=False)
+                else:
+                    record_type = type(item)
+                    self._add_record(item)
+
+    def _add_record(self, record: Any) -> None:
+        try:
+            row = self._codec.encode(record)
+        except EncodeError as error:
+            raise EncodeError(f"row {self._position}: {error}") from error.__cause__
+        self._hold([row], len(row))
+
+    def _add_arrow(self, arrow: pa.Table | pa.RecordBatchReader, is_last: bool) -> None:
+        if isinstance(arrow, pa.RecordBatchReader):
+            for batch in arrow:
+                self._add_arrow(pa.Table.from_batches([batch]), is_last=False)
+        elif len(arrow) and (
+            is_last or len(arrow) >= _SMALL_BATCH_ROWS or size_of(arrow) >= _SMALL_BATCH_BYTES
+        ):
+            self._flush()
+            self._assembly.add(arrow, self._position)
+            self._position += len(arrow)
+        else:
+            rows = self._codec.encode_arrow(arrow, threads=1).to_pylist()
+            self._hold(rows, sum(map(len, rows)))
+
+    def _hold(self, rows: list[bytes], size: int) -> None:
+        self._held += rows
+        self._held_bytes += size
+        self._position += len(rows)
+        if len(self._held) >= self._held_limit or self._held_bytes >= _HELD_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._held:
+            self._assembly.add(self._codec.decode_arrow(self._held, threads=1))
+            self._held, self._held_bytes = [], 0
+
+    def finish(self, key: bytes = b"") -> None:
+        """Complete the draft."""
+        self._require_open()
+        self._flush()
+        self.draft.write(memoryview(self._assembly.finish(self.schema, key)))
+        self.draft.finish()

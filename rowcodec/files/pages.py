@@ -1,0 +1,68 @@
+"""A page: the offsets of its rows, then the rows, all optionally compressed."""
+
+from __future__ import annotations
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rowcodec.files.format import (
+    MAX_COMPRESSION_RATIO,
+    ROW_OFFSET,
+    Bytes,
+    Compression,
+    Integers,
+)
+from rowcodec.layout.frames import round_up
+
+PAGE_BYTES = 2**20
+"""A page ends with the row that takes it past this size."""
+
+_SKIPPABLE_FRAME = struct.Struct("<II")
+_SKIPPABLE_MAGIC = 0x184D2A50
+
+
+class Page(NamedTuple):
+    pieces: list[memoryview]
+    raw_size: int
+    rows: int
+
+
+def page_bounds(offsets: Integers, page_rows: int) -> Integers:
+    """The first row of each page, and then the number of rows."""
+    bounds, count = [0], len(offsets) - 1
+    while (first := bounds[-1]) < count:
+        full = int(offsets.searchsorted(offsets[first] + PAGE_BYTES))
+        bounds.append(min(first + page_rows, full, count))
+    return np.array(bounds)
+
+
+def build_page(data: memoryview, offsets: Integers, compression: Compression) -> Page:
+    """The page of the rows that `offsets` mark out in `data`."""
+    head = np.zeros(round_up(len(offsets), 2), ROW_OFFSET)
+    np.add(offsets, head.nbytes - offsets[0], head[: len(offsets)], casting="unsafe")
+    pieces = [head.data.cast("B"), data[offsets[0] : offsets[-1]]]
+    raw_size = sum(map(len, pieces))
+    if compression:
+        pieces = [memoryview(_compress(b"".join(pieces), compression))]
+    return Page(pieces, raw_size, len(offsets) - 1)
+
+
+def _compress(raw: bytes, compression: str) -> bytes:
+    packed: bytes = pa.compress(raw, compression, asbytes=True)
+    shortfall = -(-len(raw) // MAX_COMPRESSION_RATIO) - len(packed)
+    if shortfall > 0:
+        # Readers refuse a page that expands further. Both formats skip a frame like this one.
+        packed += _SKIPPABLE_FRAME.pack(_SKIPPABLE_MAGIC, shortfall) + bytes(shortfall)
+    return packed
+
+
+def decompress_into(raw: Bytes, packed: Bytes, compression: str) -> bool:
+    """Fill `raw`, and tell whether `packed` held exactly that much."""
+    try:
+        with pa.CompressedInputStream(pa.BufferReader(packed.data), compression) as stream:
+            return stream.readinto(raw.data) == len(raw) and not stream.read(1)
+    except (OSError, pa.ArrowInvalid):
+        return False

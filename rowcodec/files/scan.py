@@ -1,0 +1,118 @@
+"""A scan: the pages worth reading, gathered into tasks that threads turn into batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rowcodec.files.filters import Filter
+from rowcodec.files.format import Integers
+from rowcodec.files.parallel import in_order
+from rowcodec.files.part import Located, Part
+from rowcodec.files.positions import Selection
+from rowcodec.files.snapshot import Snapshot
+
+_TASK_BYTES = 8 * 2**20
+_TASK_BYTES_PER_COLUMN = 2**14
+"""Each column of a batch has a cost of its own, so wide files get larger tasks."""
+_SPARSE = 16
+"""With fewer than one row in this many selected, rows are fetched one by one and not by page."""
+
+
+class _Task(NamedTuple):
+    part: Part
+    version: int
+    pages: Integers
+    picks: Integers | None
+    """The rows to read, numbered within the file; None for all the rows of `pages`."""
+
+
+class Scan:
+    def __init__(
+        self, snapshot: Snapshot, columns: Sequence[str] | None, filters: Any, rows: Any
+    ) -> None:
+        self._snapshot = snapshot
+        self._selection = Selection(rows, snapshot)
+        self._budget = max(_TASK_BYTES, _TASK_BYTES_PER_COLUMN * len(snapshot.columns))
+        decoder = (
+            snapshot.decoder(snapshot.versions[-1][-1]) if snapshot.parts else snapshot.any_decoder
+        )
+        self.schema = decoder.arrow(columns).schema
+        self._columns = None if columns is None else tuple(columns)
+        self._filter = None if filters is None else Filter(filters, snapshot.columns)
+        if self._filter is not None:
+            # So that a filter that cannot work fails now, and also where no page is read.
+            self._filter.passing(
+                pa.Table.from_batches([], decoder.arrow(self._filter.columns).schema)
+            )
+
+    def batches(self, first_part: int, threads: int) -> Iterator[pa.RecordBatch]:
+        numbers = range(first_part, len(self._snapshot.parts))
+        tasks = (task for number in numbers for task in self._tasks(number))
+        results = in_order(self._run, tasks, threads)
+        try:
+            for batches in results:
+                yield from batches
+        finally:
+            results.close()
+
+    def _tasks(self, number: int) -> Iterator[_Task]:
+        snapshot, selection = self._snapshot, self._selection
+        part, first_row = snapshot.parts[number], snapshot.first_rows[number]
+        first, stop = selection.count_before(np.array(snapshot.first_rows[number : number + 2]))
+        if first == stop:
+            return
+        index, versions = part.index, snapshot.versions[number]
+        before = selection.count_before(index.first_rows + first_row)
+        counts = before[1:] - before[:-1]
+        wanted = counts > 0
+        if self._filter is not None:
+            wanted &= self._filter.pages(part, snapshot.stored_names(versions[0]))
+        for pages, weight in self._groups(part, wanted.nonzero()[0], counts):
+            version = versions.item(index.layouts[pages[0]])
+            shares = weight // (2 * self._budget) + 1
+            if shares == 1 and (counts[pages] == index.rows[pages]).all():
+                yield _Task(part, version, pages, None)
+                continue
+            picks = np.concatenate([selection.between(before[p], before[p + 1]) for p in pages])
+            for share in np.array_split(picks - first_row, min(shares, len(picks))):
+                yield _Task(part, version, np.unique(part.pages_of(share)), share)
+
+    def _groups(
+        self, part: Part, pages: Integers, counts: Integers
+    ) -> Iterator[tuple[Integers, int]]:
+        """Runs of pages in one layout, and the most bytes that each is likely to take up."""
+        if not len(pages):
+            return
+        layouts = part.index.layouts[pages]
+        weights = part.index.raw_sizes[pages] + counts[pages] * part.growth[layouts]
+        cuts = np.diff((weights.cumsum() - weights) // self._budget) | np.diff(layouts)
+        for first, stop in pairwise([0, *(cuts.nonzero()[0] + 1), len(pages)]):
+            yield pages[first:stop], int(weights[first:stop].sum())
+
+    def _run(self, task: _Task) -> list[pa.RecordBatch]:
+        decoder = self._snapshot.decoder(task.version)
+        rows = _locate(task).rows(task.part.index.first_rows.item(task.pages[0]))
+        if self._filter is not None:
+            # Only the rows that pass are decoded in full.
+            tested = pa.Table.from_batches(decoder.to_batches(rows, self._filter.columns))
+            passing = self._filter.passing(tested).nonzero()[0]
+            rows = rows._replace(starts=rows.starts[passing], ends=rows.ends[passing])
+        return decoder.to_batches(rows, self._columns) if rows.length else []
+
+
+def _locate(task: _Task) -> Located:
+    part, _, pages, picks = task
+    if picks is None:
+        return part.locate_pages(pages)
+    counts, first_rows = part.index.rows[pages], part.index.first_rows[pages]
+    if len(picks) * _SPARSE < counts.sum():
+        return part.locate(picks)
+    memory, starts, ends = part.locate_pages(pages)
+    shifts = counts.cumsum() - counts - first_rows
+    places = picks + np.repeat(shifts, np.diff(picks.searchsorted(first_rows), append=len(picks)))
+    return Located(memory, starts[places], ends[places])

@@ -1,0 +1,232 @@
+"""Each page's least value, greatest value and null count, taken from its encoded rows.
+
+A value is recorded as a key. Keys never order two values the other way round, so a page whose
+keys rule a value out cannot hold it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowcodec.files.format import Bytes, Integers
+from rowcodec.jit.engine import compiled
+from rowcodec.jit.flow import Variable, for_range, when
+from rowcodec.jit.memory import CHUNK, Span, Vector, copy
+from rowcodec.jit.records import Record, Word, address_of
+from rowcodec.jit.values import WORD, Address, Bool, Int, lift, maximum, minimum
+from rowcodec.layout.frames import Layout, RowFrame
+from rowcodec.schema.primitives import VARIABLE, Kind, Primitive, integer_bounds
+from rowcodec.schema.tree import Field, Scalar
+
+Key = int | bytes
+
+LONG_KEY = CHUNK
+PREFIX = LONG_KEY - 1
+"""The bytes of a string that its key keeps. The last byte of the key is the length."""
+
+_NULL_COUNT = np.dtype("<u4")
+_DIGITS_IN_A_WORD = 18
+_INFINITY = {2: 0x1F << 10, 4: 0xFF << 23, 8: 0x7FF << 52}
+_LONG_SIGN = -(1 << 8 * LONG_KEY - 1)
+
+
+def key_width(field: Field) -> int:
+    """The bytes in a key of this column; 0 if its values have no order."""
+    if not isinstance(field.type, Scalar):
+        return 0
+    primitive = field.type.primitive
+    if primitive.kind in (Kind.NULL, Kind.INTERVAL):
+        return 0
+    return WORD if _has_short_key(primitive) else LONG_KEY
+
+
+def _has_short_key(primitive: Primitive) -> bool:
+    return primitive.is_number and primitive.precision <= _DIGITS_IN_A_WORD
+
+
+@cache
+def entry_type(width: int) -> np.dtype[np.void]:
+    """One page's statistics for a column whose keys have this width."""
+    key = "<i8" if width == WORD else f"S{width}"
+    return np.dtype([("nulls", _NULL_COUNT)] + [("low", key), ("high", key)] * bool(width))
+
+
+def _bias(primitive: Primitive) -> int:
+    """What is added to an integer to make its key."""
+    return -(2**63) if primitive.width == WORD and not primitive.signed else 0
+
+
+def key_of(primitive: Primitive, value: bytes) -> Key:
+    """The key of a value that is given as Arrow stores it."""
+    if not primitive.is_number:
+        return value[:PREFIX].ljust(PREFIX, b"\0") + bytes([min(len(value), LONG_KEY)])
+    number = int.from_bytes(value, "little", signed=primitive.signed)
+    if primitive.kind is Kind.FLOAT:
+        return number if number >= 0 else -(number + (1 << 8 * primitive.width - 1))
+    if _has_short_key(primitive):
+        return number + _bias(primitive)
+    return (number - _LONG_SIGN).to_bytes(LONG_KEY, "big")
+
+
+def is_nan(primitive: Primitive, key: Key) -> bool:
+    if primitive.kind is not Kind.FLOAT or isinstance(key, bytes):
+        return False
+    return abs(key) > _INFINITY[primitive.width]
+
+
+class _Column(Record):
+    slot = Word()
+    null_byte = Word()
+    null_mask = Word()
+    bias = Word()
+    ranks = Word()
+    """For a dictionary: each code's position among the sorted keys, or -1 for a NaN."""
+    keys = Word()
+    entry = Word()
+    """Where the column's entry lies among those of one page."""
+
+
+class _Form(NamedTuple):
+    """What columns must share to be summarised by one piece of machine code."""
+
+    stored: Primitive
+    inline: bool
+    coded: bool
+    key_width: int
+
+
+class Summarizer:
+    """Takes the statistics of pages of compact rows in one layout."""
+
+    def __init__(self, root: Field, layout: Layout) -> None:
+        assert isinstance(layout.frame, RowFrame)
+        groups: dict[_Form, list[tuple[int, ...]]] = defaultdict(list)
+        self._dictionaries: list[tuple[Integers, NDArray[Any]]] = []
+        self._size = 0
+        for field, slot, inner in zip(
+            root.children, layout.frame.slots, layout.children, strict=True
+        ):
+            width, scalar = key_width(field), field.type
+            form, bias, tables = _Form(Primitive(Kind.NULL), True, False, 0), 0, [0, 0]
+            if width and isinstance(scalar, Scalar):
+                stored, bias = scalar.stored, _bias(scalar.primitive)
+                if stored.is_number and stored.kind is not Kind.FLOAT:
+                    stored = Primitive(Kind.INT, stored.width, stored.signed)
+                form = _Form(stored, inner.width is not None, scalar.known is not None, width)
+                if scalar.known is not None:
+                    self._dictionaries.append(_ranked(scalar.primitive, scalar.known, width))
+                    tables = [address_of(table) for table in self._dictionaries[-1]]
+            bit = slot.null_bit
+            null = (0, 0) if bit is None else (bit // 8, 1 << bit % 8)
+            if width or field.nullable:
+                groups[form].append((slot.offset, *null, bias, *tables, self._size))
+            self._size += entry_type(width).itemsize
+        self._groups = {form: np.array(group, _Column.dtype) for form, group in groups.items()}
+
+    def __call__(self, data: int, offsets: Integers, bounds: Integers) -> Bytes:
+        """For each page, its columns' entries side by side.
+
+        Row i starts at `data + offsets[i]`, and page p has the rows bounds[p] to bounds[p + 1].
+        """
+        entries = np.zeros((len(bounds) - 1, self._size), np.uint8)
+        pages = data, address_of(offsets), address_of(bounds), len(entries)
+        for form, columns in self._groups.items():
+            kernel = compiled(_summarize, 8, form)
+            kernel(address_of(columns), len(columns), *pages, address_of(entries), self._size)
+        return entries
+
+
+@lru_cache(1024)
+def _ranked(
+    primitive: Primitive, known: tuple[bytes, ...], width: int
+) -> tuple[Integers, NDArray[Any]]:
+    keys = [key_of(primitive, value) for value in known]
+    ordered, ranks = np.unique(np.array(keys, entry_type(width)["low"]), return_inverse=True)
+    ranks[[code for code, key in enumerate(keys) if is_nan(primitive, key)]] = -1
+    return ranks, ordered
+
+
+def _summarize(
+    form: _Form,
+    columns: Address,
+    column_count: Int,
+    data: Address,
+    offsets: Address,
+    bounds: Address,
+    page_count: Int,
+    entries: Address,
+    entries_size: Int,
+) -> int:
+    with for_range(0, page_count) as page, for_range(0, column_count) as index:
+        column = _Column(columns + index * _Column.size)
+        first, stop = (offsets + bounds[(page + step) * WORD] * WORD for step in (0, 1))
+        _summarize_page(
+            form, column, data, first, stop, entries + page * entries_size + column.entry
+        )
+    return 0
+
+
+def _summarize_page(
+    form: _Form, column: _Column, data: Address, first: Address, stop: Address, entry: Address
+) -> None:
+    width = WORD if form.coded else max(form.key_width, WORD)
+    least, greatest = integer_bounds(width, signed=True)
+    low, high, nulls = Variable(greatest, width), Variable(least, width), Variable(0)
+    null_byte, null_mask = column.null_byte, column.null_mask
+    read_key = _key_reader(form, column)
+    with for_range(first, stop, WORD) as offset:
+        row = data + offset.load()
+        null = (row + null_byte).load(1) & null_mask != 0
+        with when(null):
+            nulls.set(nulls.get() + 1)
+        if form.key_width:
+            with when(~null):
+                key, ordered = read_key(row)
+                with when(ordered & ((key < low.get()) | (key > high.get())), rare=True):
+                    low.set(minimum(key, low.get()))
+                    high.set(maximum(key, high.get()))
+    entry.store(nulls.get(), _NULL_COUNT.itemsize)
+    if form.key_width:
+        with when(low.get() <= high.get()):
+            for position, key in enumerate((low.get(), high.get())):
+                target = entry + _NULL_COUNT.itemsize + position * form.key_width
+                if form.coded:
+                    copy(target, Span(column.keys + key * form.key_width, form.key_width))
+                elif width == WORD:
+                    target.store(key)
+                else:
+                    target.store((key ^ _LONG_SIGN).swap_bytes(), LONG_KEY)
+
+
+def _key_reader(form: _Form, column: _Column) -> Callable[[Address], tuple[Int, Bool]]:
+    """From a row to its key (or its code's rank) as a signed integer, and whether it has one."""
+    stored = form.stored
+    offset, bias, ranks = column.slot, column.bias, column.ranks
+
+    def read(row: Address) -> tuple[Int, Bool]:
+        slot = row + offset
+        start = slot if form.inline else row + (slot + 4).load(4)
+        always = lift(0) == 0
+        if not stored.is_number:
+            size = slot.load(4) if stored.kind in VARIABLE else lift(stored.width)
+            words = Vector.load_short(Span(start, minimum(size, PREFIX))).words()
+            key = minimum(size, LONG_KEY).resize(LONG_KEY)
+            for place, word in enumerate(reversed(words)):
+                key |= word.swap_bytes().resize(LONG_KEY, signed=False) << 8 * WORD * place
+            return key ^ _LONG_SIGN, always
+        value = start.load(stored.width, stored.signed)
+        if form.coded:
+            rank = ranks[value * WORD]
+            return rank, rank >= 0
+        if stored.kind is Kind.FLOAT:
+            magnitude = value & (1 << 8 * stored.width - 1) - 1
+            return (value < 0).select(-magnitude, magnitude), magnitude <= _INFINITY[stored.width]
+        return value.resize(form.key_width) + bias, always
+
+    return read
