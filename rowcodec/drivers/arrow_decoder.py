@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from rowcodec.drivers.parallel import rows_per_task, run_tasks
+from rowcodec.drivers.parallel import rows_per_task, run_tasks, thread_count
 from rowcodec.errors import DecodeError
 from rowcodec.jit.engine import Code, compiled
 from rowcodec.jit.flow import FAILED
@@ -25,7 +25,7 @@ from rowcodec.layout.frames import WORD
 from rowcodec.schema.hints import without_hints
 from rowcodec.schema.tree import Field, LayoutName, Struct
 
-_SAMPLE_ROWS = 64
+_SAMPLE_ROWS, _FEW_ROWS = 64, 1024
 _RANGES, _COLUMNS = Context.size, Context.size + RowRanges.size
 
 
@@ -61,14 +61,17 @@ class ArrowDecoder:
         self._fill = kernel(ArrowSink)
 
     def to_table(self, parts: Iterable[Rows], threads: int | None) -> pa.Table:
-        table = pa.Table.from_batches(
-            run_tasks(self.to_batches, self._pieces(parts), threads), self.schema
-        )
+        workers = thread_count(threads)
+        if isinstance(parts, list) and len(parts) == 1 and parts[0].length <= _FEW_ROWS:
+            batches = self.to_batches(parts[0])
+        else:
+            batches = run_tasks(self.to_batches, self._pieces(parts), workers)
+        table = pa.Table.from_batches(batches, self.schema)
         return _with_one_dictionary(table) if self._is_encoded else table
 
     def _pieces(self, parts: Iterable[Rows]) -> Iterator[tuple[Rows, float]]:
         for rows in parts:
-            if rows.length <= 4 * _SAMPLE_ROWS:
+            if rows.length <= _FEW_ROWS:
                 yield rows, rows.length / rows_per_task(0)
                 continue
             sample = slice(None, None, rows.length // _SAMPLE_ROWS)

@@ -156,11 +156,14 @@ def when(condition: Bool, rare: bool = False) -> Iterator[None]:
 
 
 def either(
-    condition: Bool, usually: Callable[[], Operand], otherwise: Callable[[], Operand]
+    condition: Bool,
+    usually: Callable[[], Operand],
+    otherwise: Callable[[], Operand],
+    rare: bool = False,
 ) -> Int:
-    """A conditional expression of one word."""
+    """A conditional expression of one word. With `rare`, `otherwise` is kept off the hot path."""
     result = Variable()
-    with diverted(lambda: result.set(otherwise()), rare=False) as other:
+    with diverted(lambda: result.set(otherwise()), rare) as other:
         other.jump_unless(condition)
         result.set(usually())
     return result.get()

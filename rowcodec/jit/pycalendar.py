@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import datetime as dt
 import sys
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rowcodec.jit import cpython
 from rowcodec.jit.cpython import CALENDAR_DATA, HAS_ZONE, readable
@@ -25,7 +26,7 @@ DAY_BOUNDS = 1 - _EPOCH, dt.date.max.toordinal() - _EPOCH
 MOMENT_BOUNDS = DAY_BOUNDS[0] * MICROS_PER_DAY, (DAY_BOUNDS[1] + 1) * MICROS_PER_DAY - 1
 _MOST_DAYS = 2**63 // MICROS_PER_DAY - 1
 DURATION_BOUNDS = -_MOST_DAYS * MICROS_PER_DAY, 2**63 - 1
-# The arithmetic counts from 1 March of year 0, so that each leap day ends a year.
+# `_store_date` counts from 1 March of year 0, so that each leap day ends a year.
 _MARCH_EPOCH = _EPOCH + 305
 _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS = 146_097, 1461
 _DATE_SIZE = 4
@@ -38,13 +39,18 @@ def _byte(address: Address, offset: int) -> Int:
     return (address + offset).load(1, signed=False)
 
 
-def _days_at(data: Address) -> Int:
-    month = _byte(data, 2)
-    is_early = (month <= 2).as_int()
-    year, month = (_byte(data, 0) << 8 | _byte(data, 1)) - is_early, month + is_early * 12
-    centuries = year * 5243 >> 19  # year // 100
-    before_year = (year * _DAYS_IN_4_YEARS >> 2) - centuries + (centuries >> 2)
-    return before_year + (month * 979 - 2919 >> 5) + _byte(data, 3) - 1 - _MARCH_EPOCH
+@cache
+def _month_starts() -> NDArray[np.int32]:
+    """The day before each month, at 12 * year + month."""
+    months = np.arange(-1, 12 * (dt.MAXYEAR + 1)) - 12 * 1970
+    return months.astype("M8[M]").astype("M8[D]").astype(np.int32) - 1
+
+
+def _days_at(data: Address, other: Label) -> Int:
+    year = data.load(2).resize(2).swap_bytes().resize(WORD, signed=False)
+    month, table = year * 12 + _byte(data, 2), _month_starts()
+    other.jump_unless(month < len(table))  # a forged pickle can hold any year
+    return (month * table.itemsize + address_of(table)).load(table.itemsize) + _byte(data, 3)
 
 
 def _store_date(data: Address, days: Int) -> None:
@@ -88,7 +94,7 @@ def _split_days(micros: Int) -> tuple[Int, Int]:
 
 def read_date(value: Object, other: Label) -> Int:
     require_type(value, dt.date, readable().calendar, other)
-    return _days_at(value + CALENDAR_DATA)
+    return _days_at(value + CALENDAR_DATA, other)
 
 
 def make_date(days: Int) -> Object:
@@ -123,11 +129,11 @@ def _make_time(micros: Int) -> Object:
 
 
 def read_datetime(value: Object, zoned: bool, other: Label) -> Int:
-    """May run a zone's own code, so the caller must own `value` if `has_other_zone`."""
+    """May run a zone's own code, so the caller must own `value`."""
     require_type(value, dt.datetime, readable().calendar, other)
     other.jump_if(_byte(value, HAS_ZONE) != int(zoned))
     data = value + CALENDAR_DATA
-    micros = Variable(_days_at(data) * MICROS_PER_DAY + _micros_at(data + _DATE_SIZE))
+    micros = Variable(_days_at(data, other) * MICROS_PER_DAY + _micros_at(data + _DATE_SIZE))
     if zoned:
         with when(value[cpython.DATETIME_ZONE] != id(dt.UTC)):
             offset = call(_utc_offset, _utc_offset, value)

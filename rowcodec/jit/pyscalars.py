@@ -84,7 +84,7 @@ def read_int(value: Object, signed: bool, other: Label) -> Int:
         other.jump_if(word == 0)
         return word
 
-    word = either(is_small, small, large)
+    word = either(is_small, small, large, rare=True)
     return word if signed else word.resize(DOUBLE_WORD, signed=False)
 
 

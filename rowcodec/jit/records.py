@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rowcodec.jit.cpython import ARRAY_DATA
 from rowcodec.jit.flow import scratch
 from rowcodec.jit.values import WORD, Address, Int, Operand
 
@@ -73,7 +74,7 @@ class Record:
 
 def address_of(array: NDArray[Any]) -> int:
     """The address of an array's data; ten times as quick as `array.ctypes.data`."""
-    return _word_at(id(array) + object.__basicsize__).value
+    return _word_at(id(array) + ARRAY_DATA).value
 
 
 _word_at = ctypes.c_int64.from_address

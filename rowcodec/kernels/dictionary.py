@@ -61,7 +61,7 @@ class Dictionary(Record):
             absent.jump_if(code == _NO_CODE)
             return code
 
-        return either(size <= CHUNK, short, long)
+        return either(size <= CHUNK, short, long, rare=True)
 
     def _probe(self, hashed: Int, differs: Any, absent: Label) -> Int:
         bucket = Variable(self.buckets + (hashed >> self.shift) * _BUCKET_WIDTH)

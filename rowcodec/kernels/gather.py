@@ -46,8 +46,10 @@ def is_arrow(rows: object) -> bool:
     return hasattr(rows, "__arrow_c_stream__") or hasattr(rows, "__arrow_c_array__")
 
 
-def rows_of(rows: Any) -> Iterator[Rows]:
-    if type(rows) in (list, tuple) or not is_arrow(rows):
+def rows_of(rows: Any) -> Iterable[Rows]:
+    if type(rows) is list and 0 < len(rows) <= _ROWS_AT_ONCE:
+        return [_located(tuple(rows), 0)]
+    if not is_arrow(rows):
         return _from_buffers(buffers_of(rows))
     if isinstance(rows, pa.Array | pa.ChunkedArray):
         return _from_arrow(rows)
@@ -100,19 +102,24 @@ def _ranges_in(array: pa.Array, first_row: int) -> Rows:
 def _from_buffers(buffers: Iterator[Any]) -> Iterator[Rows]:
     first_row = 0
     while batch := tuple(islice(buffers, _ROWS_AT_ONCE)):
-        count, exports = len(batch), list[memoryview]()
-        starts, ends, present = (
-            np.empty(count, np.int64),
-            np.empty(count, np.int64),
-            np.empty(count, bool),
+        yield _located(batch, first_row)
+        first_row += len(batch)
+
+
+def _located(buffers: tuple[Any, ...], first_row: int) -> Rows:
+    exports: list[memoryview] = []
+    count = len(buffers)
+    starts, ends, present = (
+        np.empty(count, np.int64),
+        np.empty(count, np.int64),
+        np.empty(count, bool),
+    )
+    if (located := _locate((buffers, starts, ends, present, exports))) < count:
+        raise NotABuffer(
+            f"row {first_row + located}: expected bytes or another contiguous buffer, "
+            f"got {shown(buffers[located])}"
         )
-        if (located := _locate((batch, starts, ends, present, exports))) < count:
-            raise NotABuffer(
-                f"row {first_row + located}: expected bytes or another contiguous buffer, "
-                f"got {shown(batch[located])}"
-            )
-        yield Rows(0, _ANY_ADDRESS, starts, ends, None, present, (batch, exports), first_row)
-        first_row += count
+    return Rows(0, _ANY_ADDRESS, starts, ends, None, present, (buffers, exports), first_row)
 
 
 def _locate_buffers(owner: Object, job: Object) -> Object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.versions import VersionEntry
 
 _ROWS_AHEAD = 16
+_INT64, _BOOL = np.dtype(np.int64), np.dtype(bool)
 
 
 class Rows(NamedTuple):
@@ -52,17 +53,25 @@ class Rows(NamedTuple):
 
     def words(self, version_count: int) -> tuple[int, ...]:
         """The members of `RowRanges`."""
-        addresses = []
-        for array, dtype in zip(self[2:6], _DTYPES, strict=True):
-            if array is not None and not (
-                array.dtype == dtype and array.shape == (self.length,) and array.flags.c_contiguous
-            ):
-                raise ValueError(f"expected a contiguous array of {self.length} {dtype} values")
-            addresses.append(0 if array is None else address_of(array))
-        return self.base, self.limit, *addresses, self.length, version_count, self.first_row
+        base, limit, starts, ends, versions, present, _, first_row = self
+        count = len(starts)
+        return (
+            base,
+            limit,
+            _address(starts, _INT64, count),
+            _address(ends, _INT64, count),
+            0 if versions is None else _address(versions, _INT64, count),
+            0 if present is None else _address(present, _BOOL, count),
+            count,
+            version_count,
+            first_row,
+        )
 
 
-_DTYPES = (np.dtype(np.int64),) * 3 + (np.dtype(bool),)
+def _address(array: NDArray[Any], dtype: np.dtype[Any], count: int) -> int:
+    if array.dtype != dtype or array.size != count or not array.flags.c_contiguous:
+        raise ValueError(f"expected a contiguous array of {count} {dtype} values")
+    return address_of(array)
 
 
 class RowRanges(Record):

@@ -17,6 +17,9 @@ from rowcodec.kernels.plan import ENTRY_SIZE, Node
 from rowcodec.schema.primitives import Primitive
 from rowcodec.schema.tree import Field, List, Map, Scalar, Struct
 
+LARGEST_INSTANCE = 2**20
+"""The slots of a larger one are left to the attribute protocol."""
+
 
 class Shape(enum.Enum):
     SCALAR = enum.auto()
@@ -97,9 +100,11 @@ def shape_of(field: Field) -> Shape:
 
 def _slot_of(cls: type, name: str) -> int | None:
     found = inspect.getattr_static(cls, name, None)
-    is_slot = isinstance(found, types.MemberDescriptorType) and issubclass(cls, found.__objclass__)
+    if not isinstance(found, types.MemberDescriptorType) or cls.__basicsize__ > LARGEST_INSTANCE:
+        return None
+    owner = found.__objclass__
     return (
-        cpython.slot_offset(found) if is_slot and "__slots__" in vars(found.__objclass__) else None
+        cpython.slot_offset(found) if owner in cls.__mro__ and "__slots__" in vars(owner) else None
     )
 
 

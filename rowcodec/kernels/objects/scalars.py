@@ -75,7 +75,7 @@ def _read_str(site: Site, value: Object, primitive: Primitive, other: Label) -> 
         other.jump_if(start.get() == 0)
         size.set(length[0])
 
-    with diverted(encode, rare=False) as not_ascii:
+    with diverted(encode) as not_ascii:
         not_ascii.jump_unless(pyscalars.is_ascii(value))
         start.set(pyscalars.ascii_bytes(value).start)
         size.set(pyscalars.ascii_bytes(value).size)
@@ -113,7 +113,7 @@ def _calendar(
     """For a kind that Python counts in units of `tick` nanoseconds, within `bounds`."""
 
     def counted(primitive: Primitive) -> Primitive:
-        return Primitive(primitive.kind, WORD, tick=tick)
+        return Primitive(primitive.kind, 4 if primitive.kind is Kind.DATE else WORD, tick=tick)
 
     def read_ticks(site: Site, value: Object, primitive: Primitive, other: Label) -> Int:
         return rescale(read(value, primitive, other), counted(primitive), primitive, other, other)

@@ -45,12 +45,13 @@ from rowcodec.jit.pyobjects import (
     tuple_items,
 )
 from rowcodec.jit.pyscalars import ascii_bytes, is_ascii
+from rowcodec.jit.records import address_of
 from rowcodec.jit.values import WORD, Address, Bool, Int, lift, signed_width
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import Dictionary
 from rowcodec.kernels.numbers import load_number
 from rowcodec.kernels.objects.calls import apply, hold, made, site_at
-from rowcodec.kernels.objects.forms import Entry, Form, Holder, Shape
+from rowcodec.kernels.objects.forms import LARGEST_INSTANCE, Entry, Form, Holder, Shape
 from rowcodec.kernels.objects.scalars import CONVERSIONS
 from rowcodec.kernels.writer import Code, Items
 from rowcodec.schema.primitives import VARIABLE, Kind
@@ -68,6 +69,7 @@ DISTINCT_TYPES = {
 }
 """Types whose unequal values are still unequal once stored and decoded."""
 _ANY_TYPE = 0
+_NO_SLOTS = np.zeros(LARGEST_INSTANCE, np.uint8)
 
 
 class ObjectSource:
@@ -119,7 +121,8 @@ class ObjectSource:
                     attributes = made(site, call_library("PyObject_GenericGetDict", value, 0))
                     stack.enter_context(owning(attributes))
                 is_exact = has_type(value, Entry(site.entry).cls)
-                yield lambda member: _attribute(member, value, is_exact, attributes)
+                slots = is_exact.select(value, address_of(_NO_SLOTS))
+                yield lambda member: _attribute(member, value, slots, attributes)
 
     @contextmanager
     def elements(self, site: Site, value: Object) -> Iterator[Items]:
@@ -248,7 +251,8 @@ def _array_items(site: Site, array: Object) -> Items:
     )
 
 
-def _attribute(site: Site, instance: Object, is_exact: Bool, attributes: Object) -> Object:
+def _attribute(site: Site, instance: Object, slots: Address, attributes: Object) -> Object:
+    """A subclass may have made any field a property, so its `slots` are all empty."""
     value, where = Variable(), Entry(site.entry).where
 
     def get_attribute() -> None:
@@ -256,10 +260,10 @@ def _attribute(site: Site, instance: Object, is_exact: Bool, attributes: Object)
         value.set(checked(call(_get_attribute, _get_attribute, *arguments)))
 
     with diverted(get_attribute) as other:
-        other.jump_unless(is_exact)
         if site.form.holder is Holder.SLOT:
-            value.set(instance[where])
+            value.set(slots[where])
         elif site.form.holder is Holder.INSTANCE_DICT:
+            other.jump_if(slots != instance)
             value.set(_dict_item(site, attributes))
         else:
             other.jump()
