@@ -1,6 +1,5 @@
 """Finding the storage hints that make a table's rows smallest."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -66,6 +65,11 @@ def known_values(array: pa.Array, primitive: Primitive) -> tuple[bytes, ...]:
     return tuple(_as_binary(array, primitive).drop_null().to_pylist())
 
 
+def used_bytes(array: pa.Array, primitive: Primitive) -> pa.Array:
+    """A binary array that holds the bytes of each value of a scalar array at least once."""
+    return _as_binary(_used_values(array), primitive)
+
+
 def _plain(array: pa.Array) -> pa.Array:
     """The same values, with extension types and dictionary encoding taken off."""
     if isinstance(array, pa.ExtensionArray):
@@ -102,20 +106,34 @@ def _taken(array: pa.Array, positions: Any) -> pa.Array:
         return array
 
 
-def _child_arrays(array: pa.Array) -> Iterator[pa.Array]:
+def _child_arrays(array: pa.Array) -> list[pa.Array]:
     """The values of each child, but not those that lie under a null."""
-    if isinstance(array, pa.MapArray):
-        entries = pa.list_(array.type.field(0))
-        buffers = array.buffers()[:2]
-        array = pa.Array.from_buffers(
-            entries, len(array), buffers, offset=array.offset, children=[array.values]
-        ).flatten()
-    if not isinstance(array, pa.StructArray):
-        yield array.flatten()
-        return
     valid = np.flatnonzero(array.is_valid()) if array.null_count else None
-    for index in range(array.type.num_fields):
-        yield array.field(index) if valid is None else _taken(array.field(index), valid)
+    if isinstance(array, pa.StructArray):
+        children = map(array.field, range(array.type.num_fields))
+        return [child if valid is None else _taken(child, valid) for child in children]
+    # Arrow's own flatten() fails on maps, and on some element types.
+    starts, stops = (ends if valid is None else ends[valid] for ends in list_spans(array))
+    if not len(starts):
+        elements = array.values[:0]
+    elif np.array_equal(starts[1:], stops[:-1]):
+        elements = array.values[starts[0] : stops[-1]]
+    else:
+        sizes = stops - starts
+        positions = np.arange(sizes.sum()) + np.repeat(stops - sizes.cumsum(), sizes)
+        elements = _taken(array.values, positions)
+    return _child_arrays(elements) if isinstance(array, pa.MapArray) else [elements]
+
+
+def list_spans(array: pa.Array) -> tuple[Any, Any]:
+    """Where each list or map of an array starts and stops in `array.values`."""
+    if isinstance(array, pa.FixedSizeListArray):
+        starts = (array.offset + np.arange(len(array))) * array.type.list_size
+        return starts, starts + array.type.list_size
+    offsets = np.asarray(array.offsets, np.int64) if len(array) else np.zeros(1, np.int64)
+    if isinstance(array, pa.ListViewArray | pa.LargeListViewArray):
+        return offsets[: len(array)], offsets[: len(array)] + np.asarray(array.sizes, np.int64)
+    return offsets[:-1], offsets[1:]
 
 
 class _Column:
@@ -135,7 +153,7 @@ class _Column:
 
     def add(self, array: pa.Array) -> None:
         if len(array) and self._values is not None:
-            self._values.add(_used_values(array))
+            self._values.add(array)
         elif len(array) and self._children:
             arrays = _child_arrays(_used_values(array))
             for child, values in zip(self._children, arrays, strict=True):
@@ -168,10 +186,11 @@ class _Values:
         self._numbers = [number for number in numbers if number.width < primitive.width]
 
     def add(self, array: pa.Array) -> None:
+        if self._distinct is None and not self._numbers:
+            return
+        array = used_bytes(array, self._primitive)
         for start in range(0, len(array), _STEP):
-            if self._distinct is None and not self._numbers:
-                return
-            values = _as_binary(array.slice(start, _STEP), self._primitive)
+            values = array.slice(start, _STEP)
             if self._distinct is not None:
                 values = values.unique()
                 self._add_distinct(self._distinct, values.drop_null())

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -84,13 +84,13 @@ def _pack_member(scalar: Scalar, cls: type[enum.Enum], value: object) -> bytes |
 
 @lru_cache(maxsize=1024)
 def _packer(primitive: Primitive) -> Packer:
-    convert = temporal.ticks_of if primitive.kind in TEMPORAL else _CONVERTERS[primitive.kind]
+    convert = _CONVERTERS[primitive.kind]
     if primitive.kind in INTEGRAL:
         convert = partial(_integral_bytes, convert, *primitive.bounds)
 
     def pack(value: object) -> bytes | None:
         try:
-            return convert(value, primitive)  # type: ignore[no-any-return]
+            return cast(bytes, convert(value, primitive))
         except Refusal:
             if is_missing(value):
                 return None
@@ -226,6 +226,7 @@ def _binary(value: object, primitive: Primitive) -> bytes:
 
 
 _CONVERTERS: dict[Kind, Callable[[Any, Primitive], Any]] = {
+    **dict.fromkeys(TEMPORAL, temporal.ticks_of),
     Kind.NULL: _null,
     Kind.BOOL: _bool,
     Kind.INT: _int,
