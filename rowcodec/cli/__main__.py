@@ -1,0 +1,3 @@
+from rowcodec.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Other file formats as streams of Arrow tables."""

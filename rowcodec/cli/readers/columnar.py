@@ -1,0 +1,109 @@
+"""Reads Parquet, ORC and Arrow IPC files, which state their own types."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from rowcodec.cli.options import Options
+from rowcodec.cli.readers.merging import cast_exactly, merge
+from rowcodec.cli.readers.source import Part, in_parallel
+
+_PART_SIZE = 8 << 20
+_MAX_PART_ROWS = 1 << 16
+
+
+class ColumnarReader:
+    """Reads any number of files of one format."""
+
+    def __init__(self, format_name: str, options: Options) -> None:
+        self._parts = _READERS[format_name]
+        self._options = options
+        self.schema = pa.schema([])
+
+    @property
+    def plan(self) -> pa.Schema:
+        return self.schema
+
+    def conclude(self) -> list[str]:
+        return []
+
+    def read(self, path: Path) -> Iterator[Part]:
+        types = self._options.types
+        for number, part in enumerate(self._parts(path)):
+            table = part.table
+            for name in types.keys() & set(table.column_names):
+                index = table.column_names.index(name)
+                table = table.set_column(index, name, cast_exactly(table[index], types[name], name))
+            if number == 0:
+                self.schema = merge([self.schema, table.schema], self._options.union)
+            yield Part(table, part.progress)
+
+
+def _parquet(path: Path) -> Iterator[Part]:
+    import pyarrow.parquet as pq
+
+    def open_file(unit: str) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            pa.OSFile(str(path)),
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit=unit,
+        )
+
+    file = open_file("ns")
+    # Spark's INT96 timestamps wrap around in nanoseconds, unless they lie between 1677 and 2262.
+    legacy = [column.path for column in file.schema if column.physical_type == "INT96"]
+    if legacy and not all(
+        exact.cast(coarse.schema, safe=False).equals(coarse)
+        for exact, coarse in zip(
+            (pa.table(batch) for batch in file.iter_batches(columns=legacy)),
+            (pa.table(batch) for batch in open_file("us").iter_batches(columns=legacy)),
+            strict=True,
+        )
+    ):
+        file = open_file("us")
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    row_size = max((g.total_byte_size // g.num_rows for g in groups if g.num_rows), default=0)
+    rows = min(_MAX_PART_ROWS, _PART_SIZE // max(row_size, 1) + 1)
+    yield Part(file.schema_arrow.empty_table(), 0.0)
+    done = 0
+    for batch in file.iter_batches(rows):
+        done += len(batch)
+        yield Part(pa.Table.from_batches([batch]), done / file.metadata.num_rows)
+
+
+def _orc(path: Path) -> Iterator[Part]:
+    from pyarrow.orc import ORCFile
+
+    file = ORCFile(str(path))
+
+    def read_stripe(index: int) -> Part:
+        batch = ORCFile(str(path)).read_stripe(index) if index >= 0 else None
+        table = file.schema.empty_table() if batch is None else pa.Table.from_batches([batch])
+        return Part(table, (index + 1) / max(file.nstripes, 1))
+
+    return in_parallel(read_stripe, iter(range(-1, file.nstripes)))
+
+
+def _arrow(path: Path) -> Iterator[Part]:
+    with pa.memory_map(str(path)) as source:
+        is_file = source.read_at(6, 0) == b"ARROW1"
+        if is_file:
+            reader = pa.ipc.open_file(source)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            batches = reader = pa.ipc.open_stream(source)
+        yield Part(reader.schema.empty_table(), 0.0)
+        for count, batch in enumerate(batches, 1):
+            batch.validate(full=True)  # these buffers come straight from the file
+            done = count / reader.num_record_batches if is_file else source.tell() / source.size()
+            yield Part(pa.Table.from_batches([batch]), done)
+
+
+_READERS: dict[str, Callable[[Path], Iterator[Part]]] = {
+    "parquet": _parquet,
+    "orc": _orc,
+    "arrow": _arrow,
+}

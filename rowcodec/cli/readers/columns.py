@@ -1,0 +1,187 @@
+"""Finds each text column's type from all of its values, by ruling readings out."""
+
+import threading
+from bisect import bisect_left
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rowcodec.cli.options import InputError
+from rowcodec.cli.readers.readings import (
+    DAY_FIRST,
+    DECIMAL_COMMA,
+    DECIMAL_POINT,
+    MONTH_FIRST,
+    TEXT,
+    Reading,
+    is_number,
+)
+
+MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
+_PROBE = 8  # values that rule out most readings, before a whole block is tried
+_LOOKS_TYPED = r"^\PL{0,3}\pN[\PL]*\pL{0,3}$"
+_PLAIN_VALUE = r"^(-?(0|[1-9]\d{0,14})(\.\d{1,15})?|\d{4}-\d\d-\d\d.*)$"
+
+
+class Column:
+    """The readings that fit every value so far. Blocks may be read from several threads."""
+
+    def __init__(
+        self,
+        name: str,
+        readings: list[Reading],
+        *,
+        in_csv: bool = False,
+        delimiter: str | None = None,
+    ) -> None:
+        """`delimiter` hints at the decimal mark; it is None once the user has given the mark."""
+        self.name = name
+        self._readings = readings
+        self._blanks = ("", *MISSING_MARKS) if in_csv else ()
+        self._delimiter = delimiter
+        self._lock = threading.Lock()
+        self._has_values = False
+        self._disputed: str | None = None
+        self._misfit: str | None = None
+        self._missing: set[str] = set()
+
+    @property
+    def reading(self) -> Reading:
+        """The best reading. A column that has had no value yet is text, unless it has a type."""
+        return self._readings[0] if self._has_values or self._readings[0].chosen else TEXT
+
+    def read(self, text: pa.Array) -> pa.Array:
+        """The values of one block. `reading` changes if they do not fit it."""
+        settled = self._has_values and not self._rivals(self._readings)
+        reading = self.reading
+        if settled and (values := _attempt(reading, text)) is not None:
+            return values
+        cleaned = self._without_blanks(text)
+        if settled and (values := _attempt(reading, cleaned)) is not None:
+            return values
+        with self._lock:
+            return self._narrow(text, cleaned)
+
+    def _without_blanks(self, text: pa.Array) -> pa.Array:
+        if not self._blanks:
+            return text
+        text = pc.utf8_trim_whitespace(text)
+        blank = pc.is_in(text, pa.array(self._blanks))
+        if not blank.true_count:
+            return text
+        self._missing.update(pc.unique(text.filter(blank)).to_pylist())
+        return pc.if_else(blank, None, text)
+
+    def _narrow(self, text: pa.Array, cleaned: pa.Array) -> pa.Array:
+        present = cleaned.drop_null()
+        earlier = self.reading
+        if not len(present):
+            return text if _keeps_text(earlier) else pa.nulls(len(text), earlier.type)
+        readings = self._readings
+        while (values := _attempt_with_probe(readings[0], present, cleaned)) is None:
+            if len(readings) == 1:
+                raise InputError(
+                    f"column {self.name!r} has {_first_misfit(earlier, present)!r}, which is not "
+                    f"{earlier.type}; give another --type, or --null for a missing value's mark"
+                )
+            readings = readings[1:]
+        best = readings[0]
+        for rival in self._rivals(readings):
+            other = _attempt_with_probe(rival, present, cleaned)
+            if other is None:
+                readings = [reading for reading in readings if reading != rival]
+            elif self._disputed is None:
+                self._disputed = _first(text, pc.not_equal(_comparable(values), _comparable(other)))
+        # Where commas part the fields, 1,5 in quotes is as often a list as a number.
+        if best.spelling == DECIMAL_COMMA and self._delimiter == "," and not best.chosen:
+            self._disputed = self._disputed or _first(text, pc.match_substring_regex(text, "[.,]"))
+        if best == TEXT and self._misfit is None:
+            self._misfit = _reason_for_text(earlier, present)
+        self._readings = readings
+        self._has_values = True
+        return text.cast(best.type) if _keeps_text(best) else values
+
+    def _rivals(self, readings: list[Reading]) -> list[Reading]:
+        """The readings that would give other values than the best one, and are as likely."""
+        best = readings[0]
+        if best.spelling == DAY_FIRST:
+            return [r for r in readings if r.spelling == MONTH_FIRST and r.type == best.type]
+        may_group = best.spelling == DECIMAL_POINT or (
+            best.spelling is None and self._delimiter == ";" and pa.types.is_floating(best.type)
+        )
+        if may_group:
+            # 1.234 is a whole number if its point marks thousands, and 1,234 is not one otherwise.
+            kind = pa.float64() if best.spelling else pa.int64()
+            kinds = {best.type} if best.chosen else {kind}
+            return [r for r in readings if r.spelling == DECIMAL_COMMA and r.type in kinds]
+        return []
+
+    def conclude(self) -> list[str]:
+        """Refuse a column that can still be read in two ways, and tell what was not plain."""
+        reading, name = self.reading, f"column {self.name!r}"
+        as_text = f"--type {self.name}=string"
+        if self._misfit is not None:
+            return [f"{name} is text because of {self._misfit!r}; see --type and --null"]
+        if _keeps_text(reading):
+            return []
+        rivalled = self._rivals(self._readings)
+        if self._disputed and rivalled and reading.spelling == DAY_FIRST:
+            raise InputError(
+                f"{name} has ambiguous dates such as {self._disputed!r}, day or month first; "
+                f"give --date-order dmy, --date-order mdy or {as_text}"
+            )
+        listlike = reading.spelling == DECIMAL_COMMA and self._delimiter == ","
+        if self._disputed and (rivalled or (listlike and not reading.chosen)):
+            raise InputError(
+                f"{name} has ambiguous numbers such as {self._disputed!r}, where a mark may part "
+                f"decimals or thousands; give --decimal ',', --decimal '.' or {as_text}"
+            )
+        notes = [f"{name} was read with {reading.spelling.description}"] if reading.spelling else []
+        if marks := sorted(self._missing - {""}):
+            notes.append(f"{name} has null for {', '.join(marks)}; {as_text} keeps the text")
+        return notes
+
+
+def _keeps_text(reading: Reading) -> bool:
+    return not (
+        is_number(reading.type) or pa.types.is_temporal(reading.type) or reading.type == pa.bool_()
+    )
+
+
+def _attempt(reading: Reading, text: pa.Array) -> pa.Array | None:
+    try:
+        return reading.apply(text)
+    except ValueError:
+        return None
+
+
+def _attempt_with_probe(reading: Reading, present: pa.Array, text: pa.Array) -> pa.Array | None:
+    return None if _attempt(reading, present[:_PROBE]) is None else _attempt(reading, text)
+
+
+def _first_misfit(reading: Reading, text: pa.Array) -> str:
+    ends = range(1, len(text))
+    index = bisect_left(ends, True, key=lambda end: _attempt(reading, text[:end]) is None)
+    return _shorten(text[index].as_py())
+
+
+def _reason_for_text(earlier: Reading, text: pa.Array) -> str | None:
+    """A value that keeps the column from a type which it had, or which most of it suggests."""
+    if earlier != TEXT:
+        return _first_misfit(earlier, text)
+    if pc.match_substring_regex(text[:1000], _LOOKS_TYPED).true_count * 2 < len(text[:1000]):
+        return None
+    odd = pc.invert(pc.match_substring_regex(text, _PLAIN_VALUE))
+    return _first(text, odd) or _shorten(text[0].as_py())
+
+
+def _comparable(values: pa.Array) -> pa.Array:
+    return values.cast(pa.float64(), safe=False) if is_number(values.type) else values
+
+
+def _first(text: pa.Array, where: pa.Array) -> str | None:
+    return _shorten(text.filter(where)[0].as_py()) if where.true_count else None
+
+
+def _shorten(value: str) -> str:
+    return value if len(value) <= 60 else value[:57] + "..."

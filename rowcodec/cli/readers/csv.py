@@ -1,0 +1,285 @@
+"""Reads CSV files: pyarrow parses blocks into text, and `Column` gives the text its type."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial, reduce
+from itertools import chain
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from rowcodec.cli.formats import suffix_of
+from rowcodec.cli.formulas import unguard
+from rowcodec.cli.options import InputError, Options
+from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line
+from rowcodec.cli.readers.columns import Column
+from rowcodec.cli.readers.dialect import Dialect, sniff
+from rowcodec.cli.readers.quotes import after_last_record, first_bad_quote
+from rowcodec.cli.readers.readings import Reading, readings_of_cells, readings_of_type
+from rowcodec.cli.readers.source import Part, in_parallel
+
+BLOCK_SIZE = 4 << 20
+_COLUMNS_PER_BLOCK = 512  # wider files get larger blocks, as each column has a fixed cost
+_HEAD_SIZE = 64 << 10
+_TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum):?\s*$"
+_QUOTE_REMEDY = 'write a quote inside quotes as "", or give --escape or --delimiter'
+
+
+@attrs.frozen
+class _Parsed:
+    table: pa.Table
+    progress: float
+    empty_inside: int
+    empty_after: int
+    """Rows of bare delimiters at the block's end, which `table` lacks."""
+    totals: list[str]
+    """The label of each row that may hold totals."""
+    ends_in_totals: bool
+
+
+class CsvReader:
+    """Reads any number of files. Columns of one name get one type."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._columns: dict[str, Column] = {}
+        self._notes: dict[Path, list[str]] = {}
+        self._unguarded = False
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema({name: column.reading.type for name, column in self._columns.items()})
+
+    @property
+    def plan(self) -> list[Reading]:
+        return [column.reading for column in self._columns.values()]
+
+    def conclude(self) -> list[str]:
+        notes = [f"{path}: {note}" for path, notes in self._notes.items() for note in notes]
+        if self._unguarded:
+            notes.append("removed the apostrophe that guards text such as '=1+1; see --raw-text")
+        return notes + [note for column in self._columns.values() for note in column.conclude()]
+
+    def read(self, path: Path) -> Iterator[Part]:
+        options = self._options
+        with closing(TextFile(path, options.encoding)) as file:
+            head = file.peek(_HEAD_SIZE, (options.skip or 0) + 8).text()
+            dialect = sniff(head, options, suffix_of(path))
+            file.take(dialect.start)
+            self._notes[path] = notes = list(dialect.notes)
+            names = self._restore(pa.array(filter(None, dialect.names), pa.string())).to_pylist()
+            columns = [self._column(name, dialect) for name in names]
+            parse = partial(self._parse, dialect, columns)
+            parts = self._without_tail(in_parallel(parse, self._blocks(file, dialect)), notes)
+            yield next(parts, None) or Part(self.schema.empty_table().select(names), 1.0)
+            yield from parts
+
+    def _column(self, name: str, dialect: Dialect) -> Column:
+        options = self._options
+        if name not in self._columns:
+            kind = options.types.get(name)
+            readings = readings_of_type(kind, options) if kind else readings_of_cells(options)
+            delimiter = None if options.decimal else dialect.delimiter
+            self._columns[name] = Column(name, readings, in_csv=True, delimiter=delimiter)
+        return self._columns[name]
+
+    def _blocks(self, file: TextFile, dialect: Dialect) -> Iterator[Block]:
+        size = max(BLOCK_SIZE, len(dialect.names) * BLOCK_SIZE // _COLUMNS_PER_BLOCK)
+        if dialect.padded or self._options.escape:
+            lines = file.blocks(lambda: size, after_last_line)
+            return _standardized(lines, dialect, self._options.escape)
+        return file.blocks(lambda: size, partial(after_last_record, delimiter=dialect.delimiter))
+
+    def _restore(self, text: pa.Array) -> pa.Array:
+        restored = text if self._options.raw_text else unguard(text)
+        if restored is not text:
+            self._unguarded = True
+        return restored
+
+    def _parse(self, dialect: Dialect, columns: list[Column], block: Block) -> _Parsed:
+        options = self._options
+        cells = _cells(block, dialect)
+        empty = _empty_rows(cells)
+        filled = np.flatnonzero(~empty)
+        end = int(filled[-1]) + 1 if len(filled) else 0
+        totals = _total_rows(cells) if options.totals != "keep" else np.zeros_like(empty)
+        labels = cells.column(0).filter(totals).to_pylist() if totals.any() else []
+        unwanted = (empty & (options.empty_rows == "drop")) | (totals & (options.totals == "drop"))
+        kept = cells[:end].filter(~unwanted[:end]) if unwanted.any() else cells[:end]
+        arrays = []
+        for column, text in zip(columns, kept.columns, strict=True):
+            if options.nulls:
+                text = pc.if_else(pc.is_in(text, pa.array(options.nulls)), None, text)
+            values = column.read(text)
+            arrays.append(self._restore(values) if values.type == pa.string() else values)
+        table = pa.table(arrays, [column.name for column in columns])
+        inside, after = end - len(filled), len(empty) - end
+        return _Parsed(table, block.progress, inside, after, labels, bool(end and totals[end - 1]))
+
+    def _without_tail(self, blocks: Iterator[_Parsed], notes: list[str]) -> Iterator[Part]:
+        """Holds empty rows back until a filled one shows that they are not the file's tail."""
+        choice = self._options.empty_rows
+        inside = held = 0
+        totals: list[str] = []
+        total_count, ends_in_totals = 0, False
+        for parsed in blocks:
+            yield_held = held if parsed.table.num_rows and choice is None else 0
+            yield from _null_rows(parsed, yield_held)
+            yield Part(parsed.table, parsed.progress)
+            yield from _null_rows(parsed, parsed.empty_after if choice == "keep" else 0)
+            inside += yield_held + parsed.empty_inside
+            held += parsed.empty_after - yield_held
+            totals, total_count = parsed.totals or totals, total_count + len(parsed.totals)
+            ends_in_totals = parsed.ends_in_totals if parsed.table.num_rows else ends_in_totals
+        if self._options.totals == "drop":
+            notes.append(f"dropped {total_count} rows of totals")
+        elif ends_in_totals and total_count == 1:
+            raise InputError(
+                f"the last row, {totals[-1]!r}, may hold totals and not data; "
+                "give --totals drop or --totals keep"
+            )
+        if inside and choice is None:
+            notes.append(f"kept {inside} empty rows as nulls; see --empty-rows")
+        if held and choice is None:
+            notes.append(f"dropped {held} empty rows at the end; see --empty-rows")
+
+
+def _null_rows(like: _Parsed, count: int) -> Iterator[Part]:
+    schema = like.table.schema
+    step = max(BLOCK_SIZE // len(schema), 1)
+    for start in range(0, count, step):
+        arrays = [pa.nulls(min(step, count - start), field.type) for field in schema]
+        yield Part(pa.table(arrays, schema=schema), like.progress)
+
+
+def _cells(block: Block, dialect: Dialect) -> pa.RecordBatch:
+    """The text of the block's named columns."""
+    block.require_utf8()
+    # pyarrow lets a quote that is never closed swallow the rows after it.
+    if (position := first_bad_quote(block.data, dialect.delimiter)) is not None:
+        raise InputError(
+            f"line {block.line_at(position)} has a quoted field that does not end at a closing "
+            f"quote; {_QUOTE_REMEDY}"
+        )
+    refused = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.replace(dialect.delimiter, "").strip():
+            return "skip"
+        refused.append(row)
+        return "error"
+
+    keys = [str(number) for number in range(len(dialect.names))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block.data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(block.data) + 1, column_names=keys
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=len(keys) > 1,
+                invalid_row_handler=skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(keys, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not refused:
+            raise
+        row = refused[0]
+        found = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode()), block.data)
+        line = block.line_at(found.start() if found else 0)
+        raise InputError(
+            f"line {line} should have {row.expected_columns} fields and has {row.actual_columns}: "
+            f"{row.text[:60]!r}; mend it, or give --delimiter or --skip"
+        ) from None
+    arrays = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    for number, (name, text) in enumerate(zip(dialect.names, arrays, strict=True), 1):
+        if name is None and pc.match_substring_regex(text, r"\S").true_count:
+            raise InputError(f"column {number} has values but no name; name it, or give --header")
+    named = sum(name is not None for name in dialect.names)
+    return pa.record_batch(arrays[:named], keys[:named])
+
+
+def _as_mask(flags: pa.Array) -> NDArray[np.bool]:
+    return np.asarray(flags.fill_null(False), bool)
+
+
+def _empty_rows(cells: pa.RecordBatch) -> NDArray[np.bool]:
+    """The rows of bare delimiters, or of nothing but "" where there are several columns."""
+    empty = np.ones(len(cells), bool)
+    for text in cells.columns:
+        shortest = 0 if cells.num_columns == 1 else 1
+        empty &= ~_as_mask(pc.greater_equal(pc.binary_length(text), shortest))
+        if not empty.any():
+            break
+    return empty
+
+
+def _total_rows(cells: pa.RecordBatch) -> NDArray[np.bool]:
+    """The rows that start with a label such as Total and go on with a number."""
+    labels = cells.column(0)
+    # A first column of numbers or dates needs no regex.
+    rows = _as_mask(pc.greater(labels, "9:"))
+    if rows.any():
+        rows = _as_mask(pc.match_substring_regex(labels, _TOTALS))
+    if rows.any():
+        numbers = (pc.match_substring_regex(text, r"^\W*\d") for text in cells.columns)
+        rows &= reduce(np.logical_or, map(_as_mask, numbers))
+    return rows
+
+
+def _standardized(blocks: Iterator[Block], dialect: Dialect, escape: str | None) -> Iterator[Block]:
+    """Rewrites padding and escapes, which block splitting cannot see through, on one core."""
+    if (first := next(blocks, None)) is None:
+        return
+    current = first
+
+    def lines() -> Iterator[str]:
+        nonlocal current
+        for current in chain([first], blocks):
+            yield from io.StringIO(current.text(), newline="")
+
+    def lines_before(count: int) -> int:
+        return first.lines_before() + count
+
+    done = 0
+    reader = csv.reader(
+        lines(),
+        delimiter=dialect.delimiter,
+        escapechar=escape,
+        skipinitialspace=dialect.padded,
+        strict=True,
+    )
+    while True:
+        out = io.StringIO(newline="")
+        writer = csv.writer(out, delimiter=dialect.delimiter)
+        try:
+            for row in reader:
+                writer.writerow(row)
+                if out.tell() >= BLOCK_SIZE:
+                    break
+        except csv.Error as error:
+            line = lines_before(reader.line_num)
+            raise InputError(f"line {line}: {error}; {_QUOTE_REMEDY}") from None
+        if not out.tell():
+            return
+        yield Block(
+            bytearray(out.getvalue(), "utf-8"), partial(lines_before, done), current.progress
+        )
+        done = reader.line_num

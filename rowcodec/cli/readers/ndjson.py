@@ -1,0 +1,174 @@
+"""Reads NDJSON files: pyarrow parses the blocks that fit the known types, Python the others."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+from json import JSONDecodeError
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from rowcodec.cli.options import InputError, Options
+from rowcodec.cli.readers import json_shape
+from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line
+from rowcodec.cli.readers.columns import Column
+from rowcodec.cli.readers.json_shape import Number, Shape
+from rowcodec.cli.readers.readings import readings_of_strings, readings_of_type
+from rowcodec.cli.readers.source import Part, in_parallel
+
+BLOCK_SIZE = 4 << 20
+_HEAD_SIZE = 32 << 10
+_NATIVE_NUMBERS = (pa.int64(), pa.uint64(), pa.float64())
+# More digits than any float64 needs, with the point at each place it can take.
+_LONG_FRACTION = "|".join(
+    [r"\.0*[1-9]\d{17}", *(rf"[1-9]\d{{{n}}}\.\d{{{17 - n}}}" for n in range(13))]
+)
+
+
+class NdjsonReader:
+    """Reads any number of files. Their keys together are the columns."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._shape = Shape()
+        self._lock = threading.Lock()
+        self._schema = pa.schema([])
+        self._native = False
+        """Whether pyarrow reads every type in the schema exactly."""
+        self._size = 0
+        self._strings: dict[str, Column] = {}
+
+    @property
+    def schema(self) -> pa.Schema:
+        found = {name: column.reading.type for name, column in list(self._strings.items())}
+        types = found | self._options.types
+        return pa.schema({field.name: types.get(field.name, field.type) for field in self._schema})
+
+    @property
+    def plan(self) -> object:
+        return self._schema, [column.reading for column in list(self._strings.values())]
+
+    def conclude(self) -> list[str]:
+        numbers = [note for shape in self._shape.walk() for note in shape.numbers.conclude()]
+        # That a JSON string stays a string needs no note.
+        dates = (column for column in self._strings.values() if column.reading.type != pa.string())
+        return numbers + [note for column in dates for note in column.conclude()]
+
+    def read(self, path: Path) -> Iterator[Part]:
+        with closing(TextFile(path, self._options.encoding)) as file:
+            head = file.peek(_HEAD_SIZE, 1)
+            self._learn(head)
+            rows = 0
+            for part in in_parallel(self._parse, file.blocks(self._block_size, after_last_line)):
+                rows += part.table.num_rows
+                yield part
+            if not rows or not self._schema:
+                raise InputError("the file is empty: it has no JSON object with a key")
+
+    def _block_size(self) -> int:
+        # A sparse record of ten bytes still takes a cell in every column.
+        return min(BLOCK_SIZE, json_shape.MAX_CELLS * 8 // self._size)
+
+    def _parse(self, block: Block) -> Part:
+        table = self._parse_known(block)
+        if table is None:
+            table = self._learn(block)
+        for index, field in enumerate(table.schema):
+            if field.type == pa.string():
+                values = self._string_column(field.name).read(table[index].combine_chunks())
+                table = table.set_column(index, field.name, values)
+        return Part(table, block.progress)
+
+    def _string_column(self, name: str) -> Column:
+        if name not in self._strings:
+            options, kind = self._options, self._options.types.get(name)
+            readings = readings_of_type(kind, options) if kind else readings_of_strings(options)
+            self._strings.setdefault(name, Column(name, readings))
+        return self._strings[name]
+
+    def _parse_known(self, block: Block) -> pa.Table | None:
+        """The block's rows, unless they hold something new or something that pyarrow may round."""
+        schema = self._schema
+        if not self._native:
+            return None
+        block.require_utf8()
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(block.data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
+                pyarrow.json.ParseOptions(
+                    explicit_schema=schema, unexpected_field_behavior="error"
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        floats = [f for column in table.columns for chunk in column.chunks for f in _floats(chunk)]
+        return None if floats and _may_be_rounded(floats, block.data) else table
+
+    def _learn(self, block: Block) -> pa.Table:
+        with self._lock:
+            records = list(self._records(block))
+            table = pa.Table.from_struct_array(self._shape.build(records)) if records else None
+            shapes = list(self._shape.walk())
+            self._size = len(shapes)
+            self._native = table is not None and all(
+                shape.numbers.reading.type in _NATIVE_NUMBERS
+                for shape in shapes
+                if shape.kind is Number
+            )
+            if table is None:
+                return self._schema.empty_table()
+            self._schema = table.schema
+            return table
+
+    def _records(self, block: Block) -> Iterator[dict[str, Any]]:
+        block.require_utf8()
+        for number, line in enumerate(block.data.splitlines()):
+            if not line.strip():
+                continue
+            if line.lstrip().startswith(b"["):
+                raise InputError(
+                    f"line {block.line_at(0) + number} starts a JSON array, where NDJSON has "
+                    "one object a line; convert the file with jq -c '.[]'"
+                )
+            try:
+                record = json_shape.parse(line.decode())
+                if type(record) is not dict:
+                    raise ValueError(f"it holds {line[:60].decode(errors='ignore')}")
+                for name in self._options.types.keys() & record.keys():
+                    if record[name] is not None and type(record[name]) is not str:
+                        record[name] = json_shape.source_text(record[name])
+            except (ValueError, RecursionError) as error:
+                cause = str(error)
+                if isinstance(error, JSONDecodeError):
+                    cause = f"{error.msg} (column {error.colno})"
+                raise InputError(
+                    f"line {block.line_at(0) + number} is not one JSON object: {cause}"
+                ) from None
+            yield record
+
+
+def _floats(array: pa.Array) -> Iterator[pa.Array]:
+    if array.type == pa.float64():
+        yield array
+    elif pa.types.is_list(array.type):
+        yield from _floats(array.values)
+    elif pa.types.is_struct(array.type):
+        for child in array.flatten():
+            yield from _floats(child)
+
+
+def _may_be_rounded(floats: list[pa.Array], data: bytearray) -> bool:
+    """Whether some number may have more digits than a float64 keeps."""
+    if any((pc.max(pc.abs(array)).as_py() or 0) >= 1e13 for array in floats):
+        return True
+    # Of every fourth byte, a number of nineteen characters covers four in a row.
+    sample = np.frombuffer(data, "<u4", len(data) // 4).astype(np.uint8)
+    numeric = sample - np.uint8(ord(".")) <= ord("9") - ord(".")
+    if not (numeric[:-3] & numeric[1:-2] & numeric[2:-1] & numeric[3:]).any():
+        return False
+    return bool(pc.match_substring_regex(pa.scalar(bytes(data)), _LONG_FRACTION).as_py())

@@ -1,0 +1,75 @@
+"""Finds which bytes of a CSV block lie inside quotes, without parsing it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowcodec.cli.readers.blocks import after_last_line
+
+_QUOTE = ord('"')
+_NONE = np.empty(0, np.intp)
+
+
+def _is_among(marks: str, data: NDArray[np.uint8], at: NDArray[np.intp]) -> NDArray[np.bool]:
+    """Whether each of the ascending positions holds a mark or a line end, or is past an end."""
+    table = np.zeros(256, bool)
+    table[list(f"{marks}\r\n".encode())] = True
+    found = table.take(data.take(at, mode="clip"))
+    found[: at.searchsorted(0)] = found[at.searchsorted(len(data)) :] = True
+    return found
+
+
+def quoted_spans(block: bytearray, delimiter: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The start and end of each quoted field. The last lacks an end if it is still open.
+
+    A run of quotes with an even length changes nothing. An odd run closes an open field; otherwise
+    it opens one if it starts a field, and is mere text, as in `5" nail`, if it does not.
+    """
+    data = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(data == _QUOTE)
+    if not len(quotes):
+        return _NONE, _NONE
+    firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
+    lengths = np.diff(firsts, append=len(quotes))
+    starts = quotes[firsts]
+    odd = (lengths & 1).astype(bool)
+    at_field = _is_among(delimiter, data, starts - 1)
+    toggles = np.cumsum(odd & at_field)
+    at_last_reset = np.maximum.accumulate(toggles * (odd & ~at_field))
+    open_after = ((toggles - at_last_reset) & 1).astype(bool)
+    open_before = np.concatenate([[False], open_after[:-1]])
+    opens = at_field & ~open_before
+    closes = (open_before | opens) & ~open_after
+    return starts[opens], (starts + lengths)[closes]
+
+
+def first_bad_quote(block: bytearray, delimiter: str) -> int | None:
+    """The start of the first quoted field that is never closed, or has text after its quote."""
+    if b'"' not in block:
+        return None
+    data = np.frombuffer(block, np.uint8)
+    quotes, marks = np.flatnonzero(data == _QUOTE), f'{delimiter}"'
+    # Where no quote is mere text, they open and close in turn.
+    before, after = quotes[0::2] - 1, quotes[1::2] + 1
+    if len(before) == len(after) and all(
+        _is_among(marks, data, at).all() for at in (before, after)
+    ):
+        return None
+    starts, ends = quoted_spans(block, delimiter)
+    bad = np.flatnonzero(~_is_among(delimiter, data, ends))
+    index = bad[0] if len(bad) else len(ends)
+    return int(starts[index]) if index < len(starts) else None
+
+
+def after_last_record(block: bytearray, delimiter: str) -> int:
+    """The position after the last line end that is not inside quotes, or 0."""
+    end = after_last_line(block)
+    last = block.rfind(b'"', 0, end)
+    # A lone quote in mid-field leaves no field open, and that is how most blocks end.
+    if last < 0 or (last > 0 and block[last - 1] not in f'"\r\n{delimiter}'.encode()):
+        return end
+    starts, ends = quoted_spans(block[:end], delimiter)
+    while end and (count := np.searchsorted(starts, end)):
+        if count <= len(ends) and ends[count - 1] < end:
+            break
+        end = after_last_line(block, int(starts[count - 1]) + 1)
+    return end

@@ -1,0 +1,43 @@
+"""What the readers of all formats share."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import attrs
+import pyarrow as pa
+
+from rowcodec.files.parallel import in_order
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@attrs.frozen
+class Part:
+    table: pa.Table
+    progress: float
+    """The share of the file that has been read."""
+
+
+class Reader(Protocol):
+    @property
+    def schema(self) -> pa.Schema:
+        """The types that fit all that has been read."""
+
+    @property
+    def plan(self) -> object:
+        """Changes when a value shows that parts which were already given have the wrong type."""
+
+    def read(self, path: Path) -> Iterator[Part]:
+        """The file's rows in order, in at least one part."""
+
+    def conclude(self) -> list[str]:
+        """Once all is read: refuse what is still ambiguous, and say what the user should know."""
+
+
+def in_parallel(work: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
+    """Map on all cores, in order. The first item goes alone, as it settles the column types."""
+    yield from map(work, islice(items, 1))
+    yield from in_order(work, items, pa.cpu_count())
