@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from rowcodec.errors import SchemaError
+from rowcodec.schema.arrow_arrays import list_spans, plain_array
 from rowcodec.schema.arrow_types import value_type, with_children
 from rowcodec.schema.from_arrow import root_from_arrow
 from rowcodec.schema.hints import NUMBERS, read_hints, with_hints, without_hints
@@ -59,7 +60,7 @@ def _reader_of(data: Any) -> pa.RecordBatchReader:
 
 def known_values(array: pa.Array, primitive: Primitive) -> tuple[bytes, ...]:
     """The bytes of each value but null in an array of a scalar type, in order."""
-    array = _plain(array)
+    array = plain_array(array)
     if primitive.kind is Kind.BOOL:
         return tuple(bytes([value]) for value in array.drop_null().to_pylist())
     return tuple(_as_binary(array, primitive).drop_null().to_pylist())
@@ -68,17 +69,6 @@ def known_values(array: pa.Array, primitive: Primitive) -> tuple[bytes, ...]:
 def used_bytes(array: pa.Array, primitive: Primitive) -> pa.Array:
     """A binary array that holds the bytes of each value of a scalar array at least once."""
     return _as_binary(_used_values(array), primitive)
-
-
-def _plain(array: pa.Array) -> pa.Array:
-    """The same values, with extension types and dictionary encoding taken off."""
-    if isinstance(array, pa.ExtensionArray):
-        return _plain(array.storage)
-    if isinstance(array, pa.DictionaryArray):
-        return _plain(array.dictionary).take(array.indices)
-    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
-        return array.cast(pa.large_binary())
-    return array
 
 
 def _as_binary(array: pa.Array, primitive: Primitive) -> pa.Array:
@@ -96,12 +86,12 @@ def _used_values(array: pa.Array) -> pa.Array:
         return _used_values(array.storage)
     if isinstance(array, pa.DictionaryArray):
         return _used_values(_taken(array.dictionary, array.indices.unique().drop_null()))
-    return _plain(array)
+    return plain_array(array)
 
 
 def _taken(array: pa.Array, positions: Any) -> pa.Array:
     try:
-        return _plain(array).take(positions)
+        return plain_array(array).take(positions)
     except pa.ArrowNotImplementedError:  # Hints that hold for more values are lossless too.
         return array
 
@@ -123,17 +113,6 @@ def _child_arrays(array: pa.Array) -> list[pa.Array]:
         positions = np.arange(sizes.sum()) + np.repeat(stops - sizes.cumsum(), sizes)
         elements = _taken(array.values, positions)
     return _child_arrays(elements) if isinstance(array, pa.MapArray) else [elements]
-
-
-def list_spans(array: pa.Array) -> tuple[Any, Any]:
-    """Where each list or map of an array starts and stops in `array.values`."""
-    if isinstance(array, pa.FixedSizeListArray):
-        starts = (array.offset + np.arange(len(array))) * array.type.list_size
-        return starts, starts + array.type.list_size
-    offsets = np.asarray(array.offsets, np.int64) if len(array) else np.zeros(1, np.int64)
-    if isinstance(array, pa.ListViewArray | pa.LargeListViewArray):
-        return offsets[: len(array)], offsets[: len(array)] + np.asarray(array.sizes, np.int64)
-    return offsets[:-1], offsets[1:]
 
 
 class _Column:
