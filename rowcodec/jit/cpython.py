@@ -40,6 +40,7 @@ KEYS_INDEX_BITS, KEYS_KIND, KEYS_COUNT, KEYS_INDEX, DICT_ENTRY = 9, 10, 24, 32, 
 SHARED_VALUES = 8 if sys.version_info >= (3, 13) else 0
 ARRAY_DATA, ARRAY_NDIM, ARRAY_SHAPE, ARRAY_DTYPE, ARRAY_FLAGS = 16, 24, 32, 56, 64
 ARRAY_CONTIGUOUS = 1
+TICKS_COUNT, TICKS_UNIT, NANOSECONDS = 16, 24, 10 | 1 << 32
 BUFFER_START, BUFFER_LENGTH, BUFFER_FORMAT, BUFFER_RECORD = 0, 16, 40, 80
 MEMORYVIEW_BUFFER = 56
 BUFFER_WRITABLE, BUFFER_WITH_FORMAT, BUFFER_CONTIGUOUS = 0x1, 0x4, 0x38
@@ -139,6 +140,8 @@ def _calendar_is_readable() -> bool:
         and _at(moment.date(), CACHED_HASH, "qx4s") == (-1, day)
         and _at(moment.time(), CACHED_HASH, "qB7s") == (-1, 0, clock)
         and _at(dt.timedelta(-2, 3, 4), CACHED_HASH, "q3i") == (-1, -2, 3, 4)
+        and _at(np.datetime64(5, "ns"), TICKS_COUNT, "2q") == (5, NANOSECONDS)
+        and _at(np.timedelta64(5, "ns"), TICKS_COUNT, "2q") == (5, NANOSECONDS)
     )
 
 

@@ -30,7 +30,8 @@ DURATION_BOUNDS = -_MOST_DAYS * MICROS_PER_DAY, 2**63 - 1
 _MARCH_EPOCH = _EPOCH + 305
 _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS = 146_097, 1461
 _DATE_SIZE = 4
-_UTCOFFSET = sys.intern("utcoffset")
+_NOT_A_TIME = -(2**63)
+_UTCOFFSET, _FROMUTC = sys.intern("utcoffset"), sys.intern("fromutc")
 _shared_dates = np.zeros(2**15, np.int64)
 """The date for each day from 1970 to 2059, once it has been made."""
 
@@ -139,6 +140,7 @@ def read_datetime(value: Object, zoned: bool, other: Label) -> Int:
             offset = call(_utc_offset, _utc_offset, value)
             other.jump_if(offset == MICROS_PER_DAY)
             micros.set(micros.get() - offset)
+            other.jump_unless(micros.get().within(*MOMENT_BOUNDS))
     return micros.get()
 
 
@@ -165,6 +167,38 @@ def _make_datetime(zoned: bool, micros: Int) -> Object:
     if zoned:
         value[cpython.DATETIME_ZONE] = new_reference(lift(id(dt.UTC)))
     return value
+
+
+def in_zone(moment: Object, zone: Object) -> Object:
+    """Use up a new datetime in UTC, and give the same instant in `zone`."""
+    return call(_in_zone, _in_zone, moment, zone)
+
+
+def _in_zone(moment: Object, zone: Object) -> Object:
+    release(moment[cpython.DATETIME_ZONE])
+    arguments = scratch(2 * WORD)
+    moment[cpython.DATETIME_ZONE] = arguments[0] = new_reference(zone)
+    arguments[WORD] = moment
+    result = call_library("PyObject_VectorcallMethod", id(_FROMUTC), arguments, 2, 0)
+    release(moment)
+    return result
+
+
+def read_nanoseconds(scalar: Object, other: Label) -> Int:
+    """The count in what is known to be a `numpy.datetime64` or `timedelta64`."""
+    if not readable().calendar:
+        other.jump()
+    count = scalar[cpython.TICKS_COUNT]
+    other.jump_if((scalar[cpython.TICKS_UNIT] != cpython.NANOSECONDS) | (count == _NOT_A_TIME))
+    return count
+
+
+def make_nanoseconds(cls: type, count: Int, other: Label) -> Object:
+    other.jump_if(count == _NOT_A_TIME)
+    scalar = call_library("PyType_GenericAlloc", id(cls), 0)
+    with when(scalar != 0):
+        scalar[cpython.TICKS_COUNT], scalar[cpython.TICKS_UNIT] = count, cpython.NANOSECONDS
+    return scalar
 
 
 def read_timedelta(value: Object, other: Label) -> Int:

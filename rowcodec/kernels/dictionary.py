@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -63,7 +63,7 @@ class Dictionary(Record):
 
         return either(size <= CHUNK, short, long, rare=True)
 
-    def _probe(self, hashed: Int, differs: Any, absent: Label) -> Int:
+    def _probe(self, hashed: Int, differs: Callable[[Known], Bool], absent: Label) -> Int:
         bucket = Variable(self.buckets + (hashed >> self.shift) * _BUCKET_WIDTH)
         with loop() as found:
             code = bucket.get().load(_BUCKET_WIDTH)
@@ -80,12 +80,15 @@ def _mix(seed: Any, words: Sequence[Any]) -> Any:
     return (seed ^ seed >> 29) * _MULTIPLIERS[0]
 
 
-def _code_of_long(address: Address, start: Address, size: Int) -> int:
-    hashed = Variable(size)
-    with for_range(0, size, CHUNK) as offset:
-        chunk = Vector.load_short(Span(start + offset, minimum(size - offset, CHUNK)))
+def hash_of(data: Span) -> Int:
+    hashed = Variable(data.size)
+    with for_range(0, data.size, CHUNK) as offset:
+        chunk = Vector.load_short(Span(data.start + offset, minimum(data.size - offset, CHUNK)))
         hashed.set(_mix(hashed.get(), chunk.words()))
+    return hashed.get()
 
+
+def _code_of_long(address: Address, start: Address, size: Int) -> int:
     def differs(known: Known) -> Bool:
         result = Variable(1)
         with when(known.length == size):
@@ -93,7 +96,7 @@ def _code_of_long(address: Address, start: Address, size: Int) -> int:
         return result.get() != 0
 
     absent = Label()
-    leave(Dictionary(address)._probe(hashed.get(), differs, absent))
+    leave(Dictionary(address)._probe(hash_of(Span(start, size)), differs, absent))
     absent.place()
     return _NO_CODE
 

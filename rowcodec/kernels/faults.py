@@ -10,6 +10,7 @@ from rowcodec.errors import DecodeError, EncodeError, Refusal, RowCodecError, Sc
 from rowcodec.jit.memory import CHUNK
 from rowcodec.kernels.context import Evidence, Reason
 from rowcodec.kernels.plan import ENTRY_SIZE, Node
+from rowcodec.layout.frames import target_of
 from rowcodec.schema.primitives import TEMPORAL, Kind
 from rowcodec.schema.tree import Field, List, Map, Scalar, Struct
 from rowcodec.schema.values import describe
@@ -32,9 +33,9 @@ _MESSAGES = {
     Reason.NOT_UTF8: "expected UTF-8 text, got {got}",
     Reason.TOO_SHORT: "expected {expected}, got only {number} bytes" + _DAMAGED,
     Reason.BAD_COUNT: "expected a length that fits in the row, got {number}" + _DAMAGED,
-    Reason.BAD_POINTER: "expected bytes within the row, got {size} at offset {offset}" + _DAMAGED,
+    Reason.BAD_POINTER: "expected bytes within the row, got (offset, size) {target}" + _DAMAGED,
     Reason.BAD_CODE: "expected the code of a known value, got {number}; the row is damaged",
-    Reason.DUPLICATE: "expected distinct keys or elements, but some are equal once decoded",
+    Reason.DUPLICATE: "expected distinct keys or elements, but two are equal once stored",
     Reason.NOT_A_BUFFER: "expected a row as bytes or another contiguous buffer: {cause}",
     Reason.BAD_HEADER: (
         "expected the header {headers}, got {header:#018x}: the row was written with another "
@@ -122,8 +123,7 @@ class Reporter(NamedTuple):
             expected=describe_field(field),
             got=got,
             number=number,
-            size=number & 0xFFFFFFFF,
-            offset=number >> 32 & 0xFFFFFFFF,
+            target=target_of(number % 2**64),
             header=number % 2**64,
             headers=" or ".join(f"0x{header[::-1].hex()}" for header in self.headers[:4]),
             cause=cause or "its bytes are not contiguous",

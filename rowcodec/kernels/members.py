@@ -56,5 +56,5 @@ def each_member(
         first, last = table + entry[WORD], table + entry[2 * WORD]
         for case in switch(entry[0], len(steps)):
             with for_range(first, last, row_size) as row:
-                null_bit = row[2 * WORD] if has_bitmap else None
-                yield parent.at(steps[case], row[0]), Position(row[WORD], null_bit)
+                position = Position(row[WORD], row[2 * WORD] if has_bitmap else None)
+                yield parent.at(steps[case], row[0]), position

@@ -6,7 +6,14 @@ from rowcodec.jit import floats
 from rowcodec.jit.flow import Label
 from rowcodec.jit.values import WORD, Address, Bool, Int, signed_width
 from rowcodec.kernels.context import Double, Reason, Sample, Site
-from rowcodec.schema.primitives import INTEGRAL, NANOS_PER_DAY, Kind, Primitive, integer_bounds
+from rowcodec.schema.primitives import (
+    INTEGRAL,
+    NANOS_PER_DAY,
+    SIGNIFICAND_BITS,
+    Kind,
+    Primitive,
+    integer_bounds,
+)
 
 _MOST_DIGITS = 77
 
@@ -87,8 +94,7 @@ def _is_below_overflow(double: Int, signed: bool) -> Bool:
 def _integer_to_float(value: Int, have: Primitive, want: Primitive, inexact: Label) -> Int:
     value = value.resize(signed_width(*have.bounds))
     result = floats.narrow(floats.from_integer(value), want.width)
-    exact_bits = {2: 11, 4: 24, 8: 53}[want.width]
-    if 8 * have.width > exact_bits:
+    if 8 * have.width > SIGNIFICAND_BITS[want.width]:
         double, signed = floats.widen(result, want.width), value.width == WORD
         same = floats.to_integer(double, signed) == value
         inexact.jump_unless(same & floats.is_finite(double) & _is_below_overflow(double, signed))

@@ -16,7 +16,7 @@ from rowcodec.kernels.dictionary import Dictionary, StoredEntry
 from rowcodec.kernels.members import Position, each_member
 from rowcodec.kernels.numbers import convert, is_always_valid, load_number, require_valid
 from rowcodec.kernels.plan import Action, Step
-from rowcodec.layout.frames import MAP_PREFIX, MAX_ROW_SIZE, ArrayFrame
+from rowcodec.layout.frames import MAP_PREFIX, MAX_ROW_SIZE, ArrayFrame, pointer_to, target_of
 from rowcodec.schema.primitives import VARIABLE, Kind, Primitive
 
 
@@ -83,8 +83,8 @@ class Container:
             return Span(slot, site.step.width)
         pointer = slot.load()
         if is_null is not None:
-            pointer = is_null.select(self._fixed_size << 32, pointer)
-        size, offset = pointer & 0xFFFFFFFF, pointer >> 32
+            pointer = is_null.select(pointer_to(self._fixed_size, 0), pointer)
+        offset, size = target_of(pointer)
         self._unclaimed.set(self._unclaimed.get() - size)
         with site.refusing(Reason.BAD_POINTER, pointer) as refuse:
             refuse.jump_if(self._unclaimed.get() < 0)

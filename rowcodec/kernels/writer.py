@@ -12,11 +12,12 @@ from rowcodec.jit.memory import Span
 from rowcodec.jit.values import Address, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import Dictionary, StoredEntry
+from rowcodec.kernels.distinct import require_distinct
 from rowcodec.kernels.members import Position, each_member
 from rowcodec.kernels.numbers import convert, sample_of
 from rowcodec.kernels.output import NullBits, Output
 from rowcodec.kernels.plan import Action, Step
-from rowcodec.layout.frames import HEADER_SIZE, MAP_PREFIX, MAX_ROW_SIZE, ArrayFrame
+from rowcodec.layout.frames import HEADER_SIZE, MAP_PREFIX, MAX_ROW_SIZE, ArrayFrame, pointer_to
 from rowcodec.schema.primitives import VARIABLE, Kind
 
 
@@ -35,6 +36,7 @@ class Items(NamedTuple):
     """Where they lie side by side as their declared type, if all are valid and none is null."""
     label: Callable[[Int], AbstractContextManager[None]] | None = None
     """Puts something better than an index in the path of a failure."""
+    check_distinct: bool = False
 
 
 class Source(Protocol):
@@ -124,6 +126,8 @@ class Writer:
             with for_range(0, count) as index, (items.label or site.inside)(index):
                 position = Position(index * frame.stride + slots, index + bitmap)
                 self.slot(element, items.at(index), NullBits(output, start), position)
+        if items.check_distinct and output.stores:
+            require_distinct(site, frame, output.address(start), count)
 
     def _array_frame(self, site: Site, frame: ArrayFrame, count: Operand, packed: bool) -> Int:
         output, size = self.output, frame.size(count)
@@ -145,7 +149,7 @@ class Writer:
             scalar, is_null = branchless
             size = self._scalar(site, scalar, slot)
             if step.width is None:
-                output.store(slot, is_null.zeroes(start - container << 32 | size))
+                output.store(slot, is_null.zeroes(pointer_to(start - container, size)))
             nulls.set(position.null_bit, is_null.as_int())
             return
 
@@ -161,7 +165,7 @@ class Writer:
             else:
                 size = self._call_nested(site, self.source.nested(site, value, null), slot)
             if step.width is None:
-                output.store(slot, start - container << 32 | size)
+                output.store(slot, pointer_to(start - container, size))
 
     def _call_nested(self, site: Site, value: Int, slot: Int) -> Int:
         """Write a nested value with the one function for its step, and return its size."""

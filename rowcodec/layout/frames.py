@@ -28,6 +28,15 @@ def bitmap_size(count: Count, unit: int = 1) -> Count:
     return round_up(count + 7 >> 3, unit)  # type: ignore[no-any-return]
 
 
+def pointer_to(offset: Count, size: Any) -> Count:
+    return offset << 32 | size  # type: ignore[no-any-return]
+
+
+def target_of(pointer: Count) -> tuple[Count, Count]:
+    """A pointer's offset and size."""
+    return pointer >> 32, pointer & 0xFFFFFFFF
+
+
 @attrs.frozen
 class Slot:
     offset: int

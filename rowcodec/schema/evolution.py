@@ -5,12 +5,10 @@ from collections.abc import Mapping
 import attrs
 
 from rowcodec.errors import SchemaError
-from rowcodec.schema.primitives import TEMPORAL, Kind, Primitive
+from rowcodec.schema.primitives import SIGNIFICAND_BITS, TEMPORAL, Kind, Primitive
 from rowcodec.schema.tree import Field, List, Map, Match, Scalar, Struct, child_paths
 from rowcodec.schema.values import describe
 from rowcodec.schema.wording import describe_primitive, shown
-
-_SIGNIFICAND_BITS = {2: 11, 4: 24, 8: 53}
 
 
 def resolve(stored: Field, wanted: Field, renamed: Mapping[str, str]) -> Match:
@@ -135,7 +133,7 @@ def _is_exact(old: Primitive, new: Primitive) -> bool:
     if old == new:
         return True
     if old.kind is Kind.INT and new.kind is Kind.FLOAT:
-        return max(map(abs, old.bounds)) <= 1 << _SIGNIFICAND_BITS[new.width]
+        return max(map(abs, old.bounds)) <= 1 << SIGNIFICAND_BITS[new.width]
     if old.kind is not new.kind or old.zoned != new.zoned:
         return False
     if old.kind is Kind.FLOAT:

@@ -6,6 +6,8 @@ import attrs
 import pyarrow as pa
 
 NANOS_PER_DAY = 86_400 * 10**9
+SIGNIFICAND_BITS = {2: 11, 4: 24, 8: 53}
+"""By a float's width. It holds every integer up to 2 to this power."""
 NANOS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 

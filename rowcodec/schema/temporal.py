@@ -145,7 +145,7 @@ def python_value_of(primitive: Primitive, zone: str | None, ticks: int) -> objec
         if primitive.kind is Kind.DURATION:
             return delta
         if primitive.zoned:
-            return (_UTC_EPOCH + delta).astimezone(_tzinfo(zone or "UTC"))
+            return (_UTC_EPOCH + delta).astimezone(tzinfo_of(zone or "UTC"))
         moment = _EPOCH + delta
     except OverflowError:
         raise _beyond_python(primitive, ticks) from None
@@ -162,7 +162,7 @@ def _beyond_python(primitive: Primitive, ticks: int) -> Refusal:
 
 
 @lru_cache(maxsize=1024)
-def _tzinfo(zone: str) -> tzinfo:
+def tzinfo_of(zone: str) -> tzinfo:
     if zone == "UTC":
         return UTC
     try:

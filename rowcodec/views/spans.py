@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from rowcodec.layout.frames import (
     RowFrame,
     Slot,
     round_up,
+    target_of,
 )
 
 
@@ -40,7 +40,7 @@ class Cell(NamedTuple):
 
     @property
     def target(self) -> range:
-        size, offset = struct.unpack("<II", self.inline[:POINTER_WIDTH])
+        offset, size = target_of(int.from_bytes(self.inline[:POINTER_WIDTH], "little"))
         if offset + size > len(self.container):
             raise DecodeError("a pointer leads outside its row; the row is damaged or cut short")
         return range(offset, offset + size)

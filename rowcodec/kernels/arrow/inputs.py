@@ -37,6 +37,8 @@ class Form:
     primitive: Primitive | None = None
     encodings: tuple[Physical, ...] = ()
     """The dictionary and run-end arrays around this one, outermost first."""
+    is_distinct: bool = False
+    """Whether this is to be read back as a set or a dict, which cannot hold a value twice."""
     has_nulls: bool = False
 
 
@@ -118,7 +120,12 @@ class Input:
             source = _From(self._extra_column(source, physical), child, False)
             arrow = storage_type(arrow).value_type
         self._visit(column, source, physical, first_encoding)
-        self.forms.append(Form(physical, primitive_of(plain), tuple(encodings)))
+        is_distinct = isinstance(field.type, List | Map) and field.type.cls in (
+            set,
+            frozenset,
+            dict,
+        )
+        self.forms.append(Form(physical, primitive_of(plain), tuple(encodings), is_distinct))
         if physical.buffers is Buffers.NULL:
             self._add_absent(field)
         elif not isinstance(field.type, Scalar):

@@ -60,12 +60,12 @@ class ArrowSource:
     @contextmanager
     def elements(self, site: Site, value: Int) -> Iterator[Items]:
         start, count = _range(site, value)
-        yield _items(site.child(0), start, count)
+        yield _items(site, 0, start, count)
 
     @contextmanager
     def entries(self, site: Site, value: Int) -> Iterator[tuple[Items, Items]]:
         start, count = _range(site, value)
-        yield _items(site.child(0), start, count), _items(site.child(1), start, count)
+        yield _items(site, 0, start, count), _items(site, 1, start, count)
 
 
 def _is_null(column: Column, index: Int) -> Bool:
@@ -149,7 +149,8 @@ def _viewed_bytes(site: Site, view: Address, size: Int) -> Span:
     return Span(start.get(), size)
 
 
-def _items(element: Site, start: Int, count: Int) -> Items:
+def _items(site: Site, which: int, start: Int, count: Int) -> Items:
+    element, is_distinct = site.child(which), site.form.is_distinct and which == 0
     form, storage, packed = element.form, element.step.storage, None
     is_plain = form.physical.buffers is Buffers.FIXED and not (form.encodings or form.has_nulls)
     if (
@@ -159,4 +160,4 @@ def _items(element: Site, start: Int, count: Int) -> Items:
         and is_always_valid(form.primitive)
     ):
         packed = Column(element.entry).values + start * form.physical.width
-    return Items(count, lambda index: start + index, packed)
+    return Items(count, lambda index: start + index, packed, check_distinct=is_distinct)

@@ -12,7 +12,7 @@ import numpy as np
 from rowcodec.errors import Refusal, RowCodecError
 from rowcodec.kernels.objects.forms import Shape, shape_of
 from rowcodec.kernels.objects.raw_view import materialize
-from rowcodec.kernels.objects.source import DISTINCT_TYPES
+from rowcodec.kernels.objects.source import ORDERED_KINDS
 from rowcodec.layout.frames import MAX_ROW_SIZE, POINTER_WIDTH
 from rowcodec.schema.primitives import Kind, Primitive
 from rowcodec.schema.snapshot import field_names
@@ -24,7 +24,6 @@ RoundTrip = Callable[[Field, Any], tuple[bytes, Any]]
 """Gives a value's bytes as the given field, and what those decode to."""
 
 _TEXT = str | bytes | bytearray | memoryview
-_ORDERED_KINDS = frozenset({Kind.INT, Kind.STRING, Kind.BINARY})
 
 
 def adapter(field: Field, round_trip: RoundTrip) -> Callable[[Any], Any]:
@@ -161,22 +160,19 @@ def _distinct(field: Field, round_trip: RoundTrip, values: list[Any]) -> list[tu
     return results
 
 
-def _sorted_elements(field: Field, round_trip: RoundTrip, value: Any) -> tuple[Any, ...]:
+def _sorted_elements(field: Field, round_trip: RoundTrip, value: Any) -> list[Any]:
     """A set's elements in an order that depends on their values alone."""
     if not isinstance(value, Set):
         raise mismatch("a set", value)
     (element,), items = field.children, list(value)
     if len(items) < 2:
-        return tuple(items)
-    kind = _plain_kind(element)
-    if kind in _ORDERED_KINDS and set(map(type, items)) == {DISTINCT_TYPES[kind]}:
-        return tuple(sorted(items))
-    results = _distinct(element, round_trip, items)
+        return items
+    kind, results = _plain_kind(element), _distinct(element, round_trip, items)
     ranks = [
-        (decoded is not None, decoded if kind in _ORDERED_KINDS else stored)
+        (decoded is not None, decoded if kind in ORDERED_KINDS else stored)
         for stored, decoded in results
     ]
-    return tuple(items[index] for index in sorted(range(len(items)), key=ranks.__getitem__))
+    return [items[index] for index in sorted(range(len(items)), key=ranks.__getitem__)]
 
 
 def _flat_entries(field: Any, round_trip: RoundTrip, value: Any) -> tuple[Any, ...]:

@@ -65,7 +65,7 @@ class Entry(Record, size=ENTRY_SIZE):
     where = Word()
     """The byte offset in the parent for a slot or an item, and otherwise the field's position."""
     cls = Word()
-    """A struct's class, an ndarray's dtype, or for a source an Enum's `Dictionary` of addresses."""
+    """A struct's class, an array's dtype, a time zone, or an Enum's `Dictionary` of addresses."""
     fallback = Word()
     """The Python function for the values that generated code leaves alone."""
     converter = Word()
@@ -143,18 +143,24 @@ def forms_of(nodes: Sequence[Node]) -> tuple[list[Form], list[int]]:
     forms, wheres = [], []
     for number, (field, parent, position) in enumerate(nodes):
         holder, where = places[parent][position]
-        kind = field.type
-        if isinstance(kind, Scalar):
-            primitive, has_other_zone, has_finish = (
-                kind.primitive,
-                kind.zone not in (None, "UTC"),
-                False,
-            )
-        else:
+        if not isinstance(field.type, Scalar):
             places[number] = _places(field)
-            primitive, has_other_zone = None, False
-            has_finish = isinstance(kind, Struct) and kind.finish is not None
-        flags = field.converter is not None, has_finish, has_other_zone
-        forms.append(Form(shape_of(field), holder, primitive, *flags))
+        forms.append(_form_of(field, holder))
         wheres.append(where)
     return forms, wheres
+
+
+def _form_of(field: Field, holder: Holder) -> Form:
+    kind = field.type
+    scalar = kind if isinstance(kind, Scalar) else None
+    return Form(
+        shape_of(field),
+        holder,
+        primitive=scalar and scalar.primitive,
+        has_converter=field.converter is not None,
+        has_finish=isinstance(kind, Struct) and kind.finish is not None,
+        # A count of nanoseconds comes back as a NumPy scalar, which has no zone.
+        has_other_zone=bool(
+            scalar and scalar.zone not in (None, "UTC") and scalar.primitive.tick > 1
+        ),
+    )

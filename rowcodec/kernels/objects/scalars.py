@@ -8,16 +8,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rowcodec.jit import floats, pycalendar, pyscalars
 from rowcodec.jit.cpython import readable
-from rowcodec.jit.flow import Label, Variable, call, call_library, diverted, scratch, when
+from rowcodec.jit.flow import (
+    FAILED,
+    Label,
+    Variable,
+    call,
+    call_library,
+    diverted,
+    failure,
+    scratch,
+    when,
+)
 from rowcodec.jit.memory import Span
 from rowcodec.jit.pyobjects import Object, bytes_of, has_type, new_reference
 from rowcodec.jit.values import WORD, Address, Int, lift
 from rowcodec.kernels.context import Context, Site
 from rowcodec.kernels.numbers import rescale
 from rowcodec.kernels.objects.calls import hold
-from rowcodec.schema.primitives import NANOS_PER_DAY, Kind, Primitive
+from rowcodec.schema.primitives import NANOS_PER_DAY, SIGNIFICAND_BITS, Kind, Primitive
 
 
 class Conversions(NamedTuple):
@@ -43,7 +55,25 @@ def _read_int(site: Site, value: Object, primitive: Primitive, other: Label) -> 
 
 
 def _read_float(site: Site, value: Object, primitive: Primitive, other: Label) -> Int:
-    double = pyscalars.read_float(value, other)
+    double = Variable()
+
+    def read_whole_number() -> None:
+        largest = 2 ** SIGNIFICAND_BITS[primitive.width]
+        double.set(call(_int_as_double, _int_as_double, value, largest))
+        other.jump_if(double.get() == FAILED)
+
+    with diverted(read_whole_number) as not_float:
+        double.set(pyscalars.read_float(value, not_float))
+    return _rounded(double.get(), primitive, other)
+
+
+def _int_as_double(value: Object, largest: Int) -> Int:
+    number = pyscalars.read_int(value, True, failure())
+    failure().jump_unless((number + largest).at_most(largest * 2))
+    return floats.from_integer(number)
+
+
+def _rounded(double: Int, primitive: Primitive, other: Label) -> Int:
     bits = floats.narrow(double, primitive.width)
     if primitive.width < WORD:
         other.jump_if(
@@ -104,6 +134,12 @@ def make_bytes(data: Span) -> Object:
     return call_library("PyBytes_FromStringAndSize", *data)
 
 
+def _numpy_class(primitive: Primitive) -> type | None:
+    """Python's own types cannot hold nanoseconds."""
+    classes = {Kind.TIMESTAMP: np.datetime64, Kind.DURATION: np.timedelta64}
+    return classes.get(primitive.kind) if primitive.tick == 1 else None
+
+
 def _calendar(
     tick: int,
     read: Callable[[Object, Primitive, Label], Int],
@@ -116,12 +152,19 @@ def _calendar(
         return Primitive(primitive.kind, 4 if primitive.kind is Kind.DATE else WORD, tick=tick)
 
     def read_ticks(site: Site, value: Object, primitive: Primitive, other: Label) -> Int:
-        return rescale(read(value, primitive, other), counted(primitive), primitive, other, other)
+        ticks = Variable()
+        with diverted(lambda: ticks.set(pycalendar.read_nanoseconds(value, other)), False) as numpy:
+            if cls := _numpy_class(primitive):
+                numpy.jump_if(has_type(value, cls))
+            count = read(value, primitive, other)
+            ticks.set(rescale(count, counted(primitive), primitive, other, other))
+        return ticks.get()
 
     def make_from_ticks(value: Int, primitive: Primitive, other: Label) -> Object:
-        is_numpy_scalar = primitive.tick == 1 and primitive.kind is not Kind.TIME
-        if is_numpy_scalar or not readable().calendar:
+        if not readable().calendar:
             other.jump()
+        if cls := _numpy_class(primitive):
+            return pycalendar.make_nanoseconds(cls, value, other)
         count = rescale(value, primitive, counted(primitive), other, other)
         if bounds:
             other.jump_unless(count.within(*bounds))

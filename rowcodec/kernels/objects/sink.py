@@ -7,8 +7,9 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from rowcodec.jit import cpython
+from rowcodec.jit import cpython, pycalendar
 from rowcodec.jit.flow import (
+    Label,
     Variable,
     c_int,
     call_address,
@@ -77,9 +78,9 @@ class ObjectSink:
             result.set(transform(site, Entry(site.entry).fallback, made(site, make_bytes(data))))
 
         with diverted(unpack) as other:
-            if site.form.has_other_zone:
-                other.jump()
             result.set(made(site, CONVERSIONS[primitive.kind].make(value, primitive, other)))
+            if site.form.has_other_zone:
+                result.set(_in_zone(site, result.get(), other))
         return result.get()
 
     def known(self, site: Site, code: Int, read: Callable[[], Object]) -> Object:
@@ -103,6 +104,18 @@ class ObjectSink:
 
     def nested(self, site: Site, place: Int, count: Operand, result: Variable) -> Receiving:
         return contextmanager(_BUILDERS[site.form.shape])(site, count, result)
+
+
+def _in_zone(site: Site, moment: Object, other: Label) -> Object:
+    zone = Entry(site.entry).cls
+    with when(zone == 0, rare=True):
+        release(moment)
+        other.jump()
+    local = pycalendar.in_zone(moment, zone)
+    with when(local == 0, rare=True):
+        call_library("PyErr_Clear")  # Python will meet the same problem, and word it
+        other.jump()
+    return local
 
 
 def _receiver(put: Callable[[Site, Operand, Object], object]) -> tuple[Receiver]:

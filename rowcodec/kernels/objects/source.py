@@ -19,6 +19,7 @@ from rowcodec.jit.flow import (
     Label,
     Variable,
     block,
+    c_int,
     call,
     call_library,
     checked,
@@ -56,7 +57,7 @@ from rowcodec.kernels.objects.scalars import CONVERSIONS
 from rowcodec.kernels.writer import Code, Items
 from rowcodec.schema.primitives import VARIABLE, Kind
 
-DISTINCT_TYPES = {
+_DISTINCT_TYPES = {
     Kind.BOOL: bool,
     Kind.INT: int,
     Kind.STRING: str,
@@ -68,6 +69,8 @@ DISTINCT_TYPES = {
     Kind.UUID: uuid.UUID,
 }
 """Types whose unequal values are still unequal once stored and decoded."""
+ORDERED_KINDS = frozenset({Kind.INT, Kind.STRING, Kind.BINARY})
+"""A set of these is written in order of value, and any other in order of its bytes."""
 _ANY_TYPE = 0
 _NO_SLOTS = np.zeros(LARGEST_INSTANCE, np.uint8)
 
@@ -99,8 +102,11 @@ class ObjectSource:
             null.jump_if(result.get() == NONE)
 
         with diverted(adapt) as other:
-            _require_native(site, value, other)
-            result.set(value)
+            if site.form.shape in (Shape.SET, Shape.FROZENSET):
+                result.set(_sorted_set(site, value, other))
+            else:
+                _require_native(site, value, other)
+                result.set(value)
         return result.get()
 
     @contextmanager
@@ -129,7 +135,7 @@ class ObjectSource:
         with owning(new_reference(value)):
             if site.form.shape is Shape.NDARRAY:
                 yield _array_items(site, value)
-            elif site.form.shape is Shape.LIST:
+            elif site.form.shape is not Shape.TUPLE_LIST:
                 count = size_of(value)
 
                 def at(index: Int) -> Object:
@@ -226,14 +232,35 @@ def _require_native(site: Site, value: Object, other: Label) -> None:
     elif shape is Shape.NDARRAY:
         other.jump_unless(has_type(value, np.ndarray))
         other.jump_unless(_is_plain_array(value, cls))
-    elif shape in (Shape.SET, Shape.FROZENSET):
-        other.jump()
     elif shape is Shape.PAIRS:
         other.jump_unless(has_type(value, list) | has_type(value, dict))
     else:
         other.jump_unless(
             has_type(value, {Shape.LIST: list, Shape.TUPLE_LIST: tuple}.get(shape, dict))
         )
+
+
+def _sorted_set(site: Site, value: Object, other: Label) -> Object:
+    """A set of plain values as a list in order, held."""
+    element = site.child(0).form
+    if element.shape is not Shape.SCALAR or element.primitive.kind not in ORDERED_KINDS:
+        other.jump()
+    other.jump_unless(has_type(value, set) | has_type(value, frozenset))
+    arguments = site.context.address, site.node, value, _distinct_type(element)
+    return checked(call(_sort_set, _sort_set, *arguments))
+
+
+def _sort_set(context: Address, node: Int, elements: Object, cls: Object) -> Object:
+    site = site_at(context, node)
+    with (
+        owning(new_reference(elements)),
+        diverted(lambda: apply(site, Entry(site.entry).fallback, elements)) as other,
+    ):
+        items = hold(site.context, made(site, call_library("PySequence_List", elements)))
+        with for_range(0, size_of(items)) as index:
+            other.jump_unless(has_type(list_items(items)[index * WORD], cls))
+        site.require(c_int(call_library("PyList_Sort", items)) == 0, Reason.RAISED)
+    return site.context.held
 
 
 def _is_plain_array(array: Object, dtype: Object) -> Bool:
@@ -319,7 +346,7 @@ def _distinct_type(form: Form) -> int:
     """The address of the type whose keys cannot collide, which is `_ANY_TYPE` for an Enum."""
     if form.has_converter or form.primitive is None:
         return NONE
-    return _ANY_TYPE if form.shape is Shape.ENUM else id(DISTINCT_TYPES.get(form.primitive.kind))
+    return _ANY_TYPE if form.shape is Shape.ENUM else id(_DISTINCT_TYPES.get(form.primitive.kind))
 
 
 def _flatten(site: Site, entries: Object) -> Object:

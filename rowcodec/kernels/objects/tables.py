@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from rowcodec.kernels.dictionary import StoredTable, dictionary_data
 from rowcodec.kernels.objects.adapters import RoundTrip, adapter, dtype_of
 from rowcodec.kernels.objects.forms import Entry, Form, Holder, Shape, forms_of, late_defaults
 from rowcodec.kernels.plan import Node, Plan
+from rowcodec.schema.temporal import tzinfo_of
 from rowcodec.schema.tree import Field, Scalar, Struct
 from rowcodec.schema.values import describe, packer, unpacker
 
@@ -81,6 +83,9 @@ def sink_table(nodes: Sequence[Node]) -> ObjectTable:
         if default := field.default:
             members["default"] = (lambda: _NOT_MADE_YET) if default.takes_record else default.make
         if isinstance(field.type, Scalar):
+            if table.forms[number].has_other_zone:
+                with suppress(Refusal):  # an unknown zone is an error only once a value needs it
+                    members["cls"] = tzinfo_of(field.type.zone)
             return members | {"fallback": unpacker(field.type)}
         members["cls"] = _class_of(field, table.forms[number])
         if isinstance(field.type, Struct):
