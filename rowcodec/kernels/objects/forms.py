@@ -156,7 +156,7 @@ def _form_of(field: Field, holder: Holder) -> Form:
     return Form(
         shape_of(field),
         holder,
-        primitive=scalar and scalar.primitive,
+        primitive=scalar.primitive if scalar else None,
         has_converter=field.converter is not None,
         has_finish=isinstance(kind, Struct) and kind.finish is not None,
         # A count of nanoseconds comes back as a NumPy scalar, which has no zone.
