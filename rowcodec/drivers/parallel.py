@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -48,8 +49,6 @@ def run_tasks(
 
     if workers == 1 or len(first) < 2:
         return [result for task in chain(first, tasks) for result in run(task)]
-
-    from concurrent.futures import Future, ThreadPoolExecutor
 
     # A pool for each call leaves no thread behind for a fork to lose.
     pool = ThreadPoolExecutor(workers, "rowcodec")

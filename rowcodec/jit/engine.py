@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import ctypes
 import os
+import threading
 from collections.abc import Callable, Hashable
-from functools import cache, lru_cache
+from concurrent.futures import Future
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from llvmlite import binding
@@ -15,6 +18,7 @@ from rowcodec.jit.values import Operand
 
 _ENTRY = "entry"
 _CACHED_FUNCTIONS = 256
+_COMPILER_STACK = 16 << 20
 
 # A child forked while another thread is inside LLVM would wait for this lock for ever.
 _llvm_lock = binding.ffi.lib._lock._lock
@@ -65,19 +69,45 @@ def _object_code(module: Module) -> bytes:
         return bytes(machine.emit_object(parsed))
 
 
+def _engine_for(body: Callable[..., Operand], arity: int) -> Any:
+    module = Module()
+    module.function(_ENTRY, body, arity, _ENTRY)
+    module.write_bodies()
+    # An engine that is given finished code holds a fifteenth of what one that compiles it does.
+    object_file = binding.ObjectFileRef.from_data(_object_code(module))
+    empty = binding.parse_assembly("")
+    engine = binding.create_mcjit_compiler(empty, _target().create_target_machine())
+    engine.add_object_file(object_file)
+    engine.finalize_object()
+    return engine
+
+
+def _with_room_on_the_stack(work: Callable[[], Any]) -> Any:
+    """LLVM would overflow the small stack that any thread but the main one may have."""
+    if threading.current_thread() is threading.main_thread():
+        return work()
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    with _llvm_lock:  # so that two threads cannot restore each other's setting
+        usual_size = threading.stack_size(_COMPILER_STACK)
+        try:
+            _thread.start_new_thread(run, ())
+        finally:
+            threading.stack_size(usual_size)
+    return outcome.result()
+
+
 class Code:
     """One function of `arity` words, as machine code that lives as long as this object."""
 
     def __init__(self, body: Callable[..., Operand], arity: int) -> None:
-        module = Module()
-        module.function(_ENTRY, body, arity, _ENTRY)
-        module.write_bodies()
-        object_file = binding.ObjectFileRef.from_data(_object_code(module))
-        self._engine = binding.create_mcjit_compiler(
-            binding.parse_assembly(""), _target().create_target_machine()
-        )
-        self._engine.add_object_file(object_file)
-        self._engine.finalize_object()
+        self._engine = _with_room_on_the_stack(partial(_engine_for, body, arity))
         self.address: int = self._engine.get_function_address(_ENTRY)
         self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
 
