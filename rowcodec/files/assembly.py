@@ -31,7 +31,6 @@ from rowcodec.files.storage import Storage
 from rowcodec.kernels.faults import OutsideHint
 from rowcodec.layout.frames import WORD
 from rowcodec.layout.rules import lay_out
-from rowcodec.schema.from_arrow import schema_of
 from rowcodec.schema.tree import Field
 
 _CHUNK_BYTES = 4 * 2**20
@@ -81,7 +80,7 @@ class _Encoder:
         self._options = options
 
     def __call__(self, chunk: _Chunk) -> _Encoded:
-        rows = self._rows.encode(chunk.table, 1)
+        rows = self._rows.encode(chunk.table, 1, chunk.first_row)
         rows = rows.chunk(0) if rows.num_chunks == 1 else rows.combine_chunks()
         _, offset_buffer, data = rows.buffers()
         offsets = np.frombuffer(offset_buffer, np.int64, len(rows) + 1, rows.offset * WORD)
@@ -111,22 +110,24 @@ class Assembly:
 
     def add(self, table: pa.Table, first_row: int = 0) -> None:
         """Encode a table and queue its pages. Nothing refers to the table afterwards."""
-        if self._encoder is None:
-            self._storage.guess(table)
-            self._encoder = _Encoder(self._storage, self._options)
         threads = thread_count(self._options.threads)
+        if self._encoder is None:
+            self._storage.guess(table, threads)
+            self._encoder = _Encoder(self._storage, self._options)
         attempts = in_order(self._attempt, self._chunks(table, first_row), threads)
         try:
             # Only this thread revises the storage, so the file does not depend on timing.
             for chunk, encoder, encoded in attempts:
                 is_stale = encoder.shape != self._encoder.shape
-                self._append(self._settle(chunk) if encoded is None or is_stale else encoded)
+                if encoded is None or is_stale:
+                    encoded = self._settle(chunk, table[chunk.first_row - first_row :])
+                self._append(encoded)
         finally:
             attempts.close()
 
     def _chunks(self, table: pa.Table, first_row: int) -> Iterator[_Chunk]:
         budget = max(_CHUNK_BYTES, _CHUNK_BYTES_PER_COLUMN * table.num_columns)
-        step = max(budget * len(table) // max(size_of(table), len(table), 1), 1)
+        step = min(max(budget * len(table) // max(size_of(table), 1), 1), MAX_PAGE_ROWS)
         if step > self._options.page_rows:
             step -= step % self._options.page_rows
         for start in range(0, len(table), step):
@@ -140,13 +141,13 @@ class Assembly:
         except OutsideHint:
             return chunk, encoder, None
 
-    def _settle(self, chunk: _Chunk) -> _Encoded:
+    def _settle(self, chunk: _Chunk, onward: pa.Table) -> _Encoded:
         assert self._encoder is not None
         while True:
             try:
                 return self._encoder(chunk)
             except OutsideHint as error:
-                if not self._storage.admit(chunk.table, error.column):
+                if not self._storage.admit(chunk.table, error.column, onward):
                     raise
             self._encoder = _Encoder(self._storage, self._options)
 
@@ -172,9 +173,7 @@ class Assembly:
             [memoryview(self._entries), memoryview(self._statistics_by_column(len(entries)))]
         )
         footer_start = self._sink.size
-        layouts = tuple(
-            schema_of(layout).serialize().to_pybytes() for layout in self._storage.layouts
-        )
+        layouts = tuple(layout.serialize().to_pybytes() for layout in self._storage.schemas())
         self._sink.put([memoryview(Footer(key, schema.serialize().to_pybytes(), layouts).pack())])
         return Trailer(
             rows=int(entries["rows"].sum()),

@@ -10,12 +10,15 @@ from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
+from rowcodec.codec import Codec
 from rowcodec.errors import EncodeError, SchemaError
 from rowcodec.files.assembly import Assembly, Options, size_of
 from rowcodec.files.drafts import LocalDraft, RemoteDraft
 from rowcodec.files.records import bare_schema, record_codec
 from rowcodec.files.sink import Sink
 from rowcodec.files.storage import Storage
+from rowcodec.jit.cpython import require_supported_platform
+from rowcodec.schema.from_arrow import root_from_arrow, schema_of
 from rowcodec.schema.tree import Field, Struct
 from rowcodec.schema.wording import shown
 
@@ -66,13 +69,14 @@ class Intake(Generic[Draft]):
         start_draft: Callable[[], Draft],
         earlier: Field | None = None,
     ) -> None:
-        self._codec = codec = record_codec(schema)
-        root = codec._root
+        require_supported_platform()
+        # An Arrow schema's hints are only a first guess, so waiting rows are stored without them.
+        self._codec = None if isinstance(schema, pa.Schema) else record_codec(schema)
+        root = root_from_arrow(schema) if self._codec is None else self._codec._root
+        if self._codec and isinstance(self._codec._builder._source, pa.Schema | pa.DataType):
+            self._codec = None
         assert isinstance(root.type, Struct)
-        self.schema = bare_schema(codec.schema)
-        if isinstance(codec._builder._source, pa.Schema | pa.DataType):
-            # A hint is only a first guess, so waiting rows are stored without any.
-            self._codec = record_codec(self.schema)
+        self.schema = bare_schema(schema_of(root))
         self._record_types = root.type.cls, Mapping
         self._held: list[bytes] = []
         self._held_bytes = 0
@@ -84,6 +88,10 @@ class Intake(Generic[Draft]):
         self._sink = Sink(self.draft.write)
         self.end = weakref.finalize(self, _release, self._process, self._sink, self.draft)
         self._assembly = Assembly(root, storage, self._sink, options)
+
+    def _holder(self) -> Codec[Any]:
+        self._codec = self._codec or record_codec(self.schema)
+        return self._codec
 
     def _require_open(self) -> None:
         if not self.end.alive:
@@ -124,7 +132,7 @@ class Intake(Generic[Draft]):
 
     def _add_record(self, record: Any) -> None:
         try:
-            row = self._codec.encode(record)
+            row = self._holder().encode(record)
         except EncodeError as error:
             raise EncodeError(f"row {self._position}: {error}") from error.__cause__
         self._hold([row], len(row))
@@ -140,8 +148,18 @@ class Intake(Generic[Draft]):
             self._assembly.add(arrow, self._position)
             self._position += len(arrow)
         else:
-            rows = self._codec.encode_arrow(arrow, threads=1).to_pylist()
-            self._hold(rows, sum(map(len, rows)))
+            self._add_small(arrow)
+
+    def _add_small(self, table: pa.Table) -> None:
+        try:
+            rows = self._holder().encode_arrow(table, threads=1).to_pylist()
+        except EncodeError as error:
+            if not self._position:
+                raise
+            raise EncodeError(
+                f"in the batch that starts at row {self._position}: {error}"
+            ) from None
+        self._hold(rows, sum(map(len, rows)))
 
     def _hold(self, rows: list[bytes], size: int) -> None:
         self._held += rows
@@ -152,7 +170,7 @@ class Intake(Generic[Draft]):
 
     def _flush(self) -> None:
         if self._held:
-            self._assembly.add(self._codec.decode_arrow(self._held, threads=1))
+            self._assembly.add(self._holder().decode_arrow(self._held, threads=1))
             self._held, self._held_bytes = [], 0
 
     def finish(self, key: bytes = b"") -> None:

@@ -30,6 +30,7 @@ from rowcodec.files.pages import decompress_into
 from rowcodec.files.sources import open_source
 from rowcodec.files.statistics import entry_type, key_width
 from rowcodec.files.stored_schema import read_schema
+from rowcodec.jit.cpython import require_supported_platform
 from rowcodec.jit.records import address_of
 from rowcodec.kernels.rows import Rows
 from rowcodec.schema.from_arrow import root_from_arrow
@@ -78,6 +79,7 @@ def _growth(field: Field) -> int:
 
 class Part:
     def __init__(self, location: Location, verify: bool) -> None:
+        require_supported_platform()
         self.location = location
         self.source = open_source(location, verify)
         self.name, self.trailer = self.source.name, self.source.trailer

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -24,12 +25,24 @@ from rowcodec.kernels.versions import Version
 from rowcodec.layout.rules import lay_out
 from rowcodec.schema.evolution import resolve
 from rowcodec.schema.from_arrow import schema_of
-from rowcodec.schema.tree import Field, Match
+from rowcodec.schema.tree import Field
 from rowcodec.views.opening import viewer
 
 Access = Literal["decode", "view"]
 
 _ANY_ADDRESS = 2**63 - 1
+_DECODERS_KEPT = 16
+
+
+# Files with equal footers share their trees, so opening one again builds no decoder.
+@lru_cache(_DECODERS_KEPT)
+def _version(stored: Field, wanted: Field, renamed: tuple[tuple[str, str], ...]) -> Version:
+    return Version(resolve(stored, wanted, dict(renamed)), lay_out(stored, ROW_LAYOUT))
+
+
+@lru_cache(_DECODERS_KEPT)
+def _decoder(wanted: Field, versions: tuple[Version, ...]) -> Decoder:
+    return Decoder(wanted, versions, ROW_LAYOUT)
 
 
 class Snapshot:
@@ -70,18 +83,18 @@ class Snapshot:
             part, layout = self._examples[version]
             stored = part.layout(layout)
             try:
-                return Version(self._match(stored), lay_out(stored, ROW_LAYOUT))
+                return self._resolve(stored)
             except SchemaError as error:
                 raise SchemaError(f"{part.name} cannot be read as this type: {error}") from None
 
         return self._memo.get(("version", version), make)
 
-    def _match(self, stored: Field) -> Match:
+    def _resolve(self, stored: Field) -> Version:
         if self._renames and stored.arrow.type != self.wanted.arrow.type:
             for renamed in self._renames:
                 with suppress(SchemaError):
-                    return resolve(stored, self.wanted, renamed)
-        return resolve(stored, self.wanted, {})
+                    return _version(stored, self.wanted, tuple(renamed.items()))
+        return _version(stored, self.wanted, ())
 
     def stored_names(self, version: int) -> dict[str, str]:
         """What a version calls each wanted column that it has."""
@@ -93,7 +106,7 @@ class Snapshot:
     def decoder(self, *versions: int) -> Decoder:
         return self._memo.get(
             ("decoder", versions),
-            lambda: Decoder(self.wanted, list(map(self.version, versions)), ROW_LAYOUT),
+            lambda: _decoder(self.wanted, tuple(map(self.version, versions))),
         )
 
     @property

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from rowcodec.files.format import MAX_LAYOUTS
+from rowcodec.files.parallel import in_order
 from rowcodec.kernels.selection import holder_of
 from rowcodec.schema.arrow_types import plain_type
-from rowcodec.schema.fit import _as_binary, _used_values
+from rowcodec.schema.fit import used_bytes
 from rowcodec.schema.from_arrow import field_from_arrow
 from rowcodec.schema.hints import NUMBERS, with_hints, without_hints
 from rowcodec.schema.limits import Limits
@@ -28,6 +29,9 @@ _FEWEST_ROWS = 256
 _FEWEST_SAMPLED = 1024
 _SAMPLED_RUNS = 16
 _FEWEST_REPEATS = 4
+_RARE = 3
+"""A sample with a value as rare as this has probably missed others."""
+_LOOKAHEAD_ROWS, _SURVEY_STEP = 2**19, 2**16
 _HEADROOM = 2
 _INTEGERS = sorted((p for p in NUMBERS.values() if p.kind is Kind.INT), key=lambda p: p.width)
 
@@ -44,17 +48,36 @@ class Storage:
         self._sample_rate = sample_rate
         self._layout_is_used = False
 
-    def guess(self, table: pa.Table) -> None:
+    def guess(self, table: pa.Table, threads: int) -> None:
         """Choose the first layout."""
         sample = _sample(table, max(math.ceil(len(table) * self._sample_rate), _FEWEST_SAMPLED))
-        self.layouts = [holder_of(*(_guess(f, sample) for f in self.layouts[0].children))]
+        guesses = [_guess(field, sample) for field in self.layouts[0].children]
+        fields = [field for field, _ in guesses]
+        # A value that the sample missed costs far less now than once encoding has begun.
+        unsure = [
+            position for position, (_, has_rare_values) in enumerate(guesses) if has_rare_values
+        ]
+        if len(sample) < len(table):
+            grown = in_order(
+                lambda at: _grown(fields[at], table[:_LOOKAHEAD_ROWS]), unsure, threads
+            )
+            for position, field in zip(unsure, grown, strict=True):
+                fields[position] = field or _as_narrow(fields[position], sample)
+        self.layouts = [holder_of(*fields)]
+
+    def schemas(self) -> list[pa.Schema]:
+        """The layouts as a file's footer holds them."""
+        return [pa.schema(map(_with_own_hints, layout.children)) for layout in self.layouts]
 
     def use_layout(self) -> None:
         """Note that a page has the last layout, so that its codes and widths must stay."""
         self._layout_is_used = True
 
-    def admit(self, table: pa.Table, culprit: str) -> bool:
-        """Make room for a table that the column `culprit` did not fit; False if there is none."""
+    def admit(self, table: pa.Table, culprit: str, onward: pa.Table) -> bool:
+        """Make room for a table that the column `culprit` did not fit; False if there is none.
+
+        `onward` is the table and what follows it.
+        """
         before = self.layouts[-1].children
         position = [field.name for field in before].index(culprit)
         if _is_declared(before[position]):
@@ -63,6 +86,7 @@ class Storage:
         after = [self._revised(field, table) for field in before]
         if after[position] is before[position]:
             after[position] = _plain(before[position])
+        after[position] = _grown(after[position], onward[:_LOOKAHEAD_ROWS]) or after[position]
         if not all(map(_same_layout, before, after)):
             self.shape += 1
             if self._layout_is_used:
@@ -77,18 +101,14 @@ class Storage:
         scalar = field.type
         if not isinstance(scalar, Scalar) or _is_declared(field) or not _is_hinted(scalar):
             return field
-        values = _values(field, table)
-        if values is None or not len(values):
-            return field
-        if scalar.known is not None:
-            known = _dictionary(scalar.known, values)
-            if known is not None:
-                return field if known == scalar.known else _hinted(field, known=known)
-        elif _holds(scalar.stored, _span(scalar.primitive, values)):
+        if grown := _grown(field, table):
+            return grown
+        if scalar.narrowed and _holds(
+            scalar.narrowed, _span(scalar.primitive, _values(field, table))
+        ):
             return field
         nothing_is_written = len(self.layouts) == 1 and not self._layout_is_used
-        narrowed = _narrowest(scalar.primitive, values) if nothing_is_written else None
-        return _hinted(field, narrowed=narrowed)
+        return _as_narrow(field, table) if nothing_is_written else _hinted(field)
 
 
 def _is_declared(field: Field) -> bool:
@@ -129,8 +149,29 @@ def _hinted(
     field: Field, narrowed: Primitive | None = None, known: tuple[bytes, ...] | None = None
 ) -> Field:
     assert isinstance(field.type, Scalar)
-    scalar = attrs.evolve(field.type, narrowed=narrowed, known=known)
-    return attrs.evolve(field, type=scalar, arrow=with_hints(field.arrow, scalar))
+    return attrs.evolve(field, type=attrs.evolve(field.type, narrowed=narrowed, known=known))
+
+
+def _with_own_hints(field: Field) -> pa.Field:
+    return with_hints(field.arrow, field.type) if isinstance(field.type, Scalar) else field.arrow
+
+
+def _grown(field: Field, table: pa.Table) -> Field | None:
+    """A field whose dictionary also has this table's values; None if there can be none."""
+    if not isinstance(field.type, Scalar) or field.type.known is None:
+        return None
+    known = field.type.known
+    for start in range(0, len(table), _SURVEY_STEP):
+        values = _values(field, table[start : start + _SURVEY_STEP])
+        if values is None or (grown := _dictionary(known, values.unique())) is None:
+            return None
+        known = grown
+    return field if known == field.type.known else _hinted(field, known=known)
+
+
+def _as_narrow(field: Field, table: pa.Table) -> Field:
+    assert isinstance(field.type, Scalar)
+    return _hinted(field, _narrowest(field.type.primitive, _values(field, table)))
 
 
 def _plain(field: Field) -> Field:
@@ -150,27 +191,26 @@ def _sample(table: pa.Table, count: int) -> pa.Table:
     return pa.concat_tables([table.slice(start, run) for start in starts])
 
 
-def _guess(field: Field, sample: pa.Table) -> Field:
+def _guess(field: Field, sample: pa.Table) -> tuple[Field, bool]:
+    """The field with its first hint, and whether that is a dictionary that may lack values."""
     if not _is_open_to_hints(field):
-        return field
+        return field, False
     assert isinstance(field.type, Scalar)
     primitive, few = field.type.primitive, _has_few_values(field, sample)
-    if not few and len(sample) < _FEWEST_ROWS:
-        return field
-    if few is False and primitive.kind not in INTEGRAL:
-        return field
-    values = _values(field, sample[:_FEWEST_ROWS] if few else sample)
+    is_settled = len(sample) < _FEWEST_ROWS or (few is False and primitive.kind not in INTEGRAL)
+    values = None if is_settled and not few else _values(field, sample)
     if values is None:
-        return field
-    if few and (known := _dictionary((), values)) is not None:
-        # A dictionary is never empty.
-        return _hinted(field, known=known or (bytes(primitive.width),))
-    narrowed = _narrowest(primitive, values) if len(values) else None
-    if few is None and (narrowed is None or narrowed.width > 1):
-        known = _dictionary((), values)
-        if known and len(known) * _FEWEST_REPEATS <= len(sample):
-            return _hinted(field, known=known)
-    return _hinted(field, narrowed=narrowed) if narrowed else field
+        return field, False
+    narrowed = _narrowest(primitive, values) if not few else None
+    # A code would save a byte at most over so narrow an integer, and cost a search.
+    if few is not False and (narrowed is None or narrowed.width > 2):
+        distinct, counts = values.value_counts().flatten()
+        known = _dictionary((), distinct)
+        if known is not None and (few or 0 < len(known) * _FEWEST_REPEATS <= len(sample)):
+            has_rare_values = min(counts.to_pylist(), default=0) <= _RARE
+            # A dictionary is never empty.
+            return _hinted(field, known=known or (bytes(primitive.width),)), has_rare_values
+    return _hinted(field, narrowed=narrowed), False
 
 
 def _column(table: pa.Table, name: str) -> pa.ChunkedArray:
@@ -200,15 +240,14 @@ def _values(field: Field, table: pa.Table) -> pa.Array | None:
         array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         if primitive_of(plain_type(array.type)) != primitive:
             array = array.cast(plain_type(field.arrow.type))
-        values = _as_binary(_used_values(array), primitive)
+        values = used_bytes(array, primitive)
     except pa.ArrowException:
         return None
     return values.drop_null() if values.null_count else values
 
 
-def _dictionary(known: tuple[bytes, ...], values: pa.Array) -> tuple[bytes, ...] | None:
+def _dictionary(known: tuple[bytes, ...], distinct: pa.Array) -> tuple[bytes, ...] | None:
     """`known` and then the new values; None if they do not belong in a dictionary."""
-    distinct = values.unique()
     if len(distinct) > max(_MOST_VALUES, len(known)):
         return None
     grown = tuple(dict.fromkeys((*known, *distinct.to_pylist())))
@@ -218,9 +257,9 @@ def _dictionary(known: tuple[bytes, ...], values: pa.Array) -> tuple[bytes, ...]
     return grown
 
 
-def _span(primitive: Primitive, values: pa.Array) -> tuple[int, int] | None:
+def _span(primitive: Primitive, values: pa.Array | None) -> tuple[int, int] | None:
     """The least and greatest integer. Of a wide one only the low word is read: it is a guess."""
-    if primitive.kind not in INTEGRAL:
+    if primitive.kind not in INTEGRAL or values is None or not len(values):
         return None
     width = primitive.width
     kind = f"{'i' if primitive.signed else 'u'}{min(width, 8)}"
@@ -232,12 +271,12 @@ def _span(primitive: Primitive, values: pa.Array) -> tuple[int, int] | None:
 
 def _holds(number: Primitive, span: tuple[int, int] | None, headroom: int = 1) -> bool:
     if span is None:
-        return True  # Only encoding tells whether a narrowed float is exact.
+        return True  # Only encoding can tell.
     least, greatest = number.bounds
     return least <= span[0] * headroom and span[1] * headroom <= greatest
 
 
-def _narrowest(primitive: Primitive, values: pa.Array) -> Primitive | None:
+def _narrowest(primitive: Primitive, values: pa.Array | None) -> Primitive | None:
     span = _span(primitive, values)
     narrower = (number for number in _INTEGERS if span and number.width < primitive.width)
     return next((number for number in narrower if _holds(number, span, _HEADROOM)), None)

@@ -1,0 +1,63 @@
+"""Memory follows the job, not the file."""
+
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import rowcodec
+from tests.files.support import written
+
+
+def peak_of(action):
+    """The peak of Python's heap, plus the most that Arrow holds whenever `action` yields."""
+    tracemalloc.start()
+    try:
+        before = pa.total_allocated_bytes()
+        arrow = max(pa.total_allocated_bytes() - before for _ in action)
+        return arrow + tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def blobs(count, size, first=0):
+    ids = np.arange(first, first + count) + 2**40
+    return pa.table({"id": ids, "blob": pa.repeat(pa.scalar(bytes(size)), count)})
+
+
+def test_ten_times_the_rows_takes_no_more_memory(tmp_path):
+    table = blobs(1024, 2000)
+
+    def write(count):
+        with rowcodec.Writer(tmp_path / f"{count}.rows", table.schema) as writer:
+            for _ in range(count):
+                yield writer.write(table)
+
+    def scan(count):
+        yield from rowcodec.open(tmp_path / f"{count}.rows").scan(threads=1)
+
+    for action in write, scan:
+        list(action(1))
+        # The slack is the writer's queue, which a slow disk may fill in one run and not the other.
+        assert peak_of(action(100)) < peak_of(action(10)) + 5 * table.nbytes
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("compression", [None, "lz4"])
+def test_rows_past_4_gib_in_memory_for_256_rows(tmp_path, compression):
+    count, step, size = 1_100_000, 10_000, 4096
+    batches = (blobs(step, size, first) for first in range(0, count, step))
+    path = written(tmp_path, batches, compression=compression)
+    try:
+        assert compression or path.stat().st_size > 2**32
+        file, rows = rowcodec.open(path), np.linspace(0, count - 1, 256, dtype=np.int64)
+        for _ in "first touch", "warm":
+            assert file[count - 1] == {"id": 2**40 + count - 1, "blob": bytes(size)}
+            assert file.view(count - 2).id == 2**40 + count - 2
+            assert file.take(rows)["id"].to_pylist() == (rows + 2**40).tolist()
+        assert peak_of(map(file.take, [rows[:-1] + 1])) < 6 * 256 * size
+        found = file.scan(["id"], [("id", ">=", 2**40 + count - 1)]).read_all()
+        assert found["id"].to_pylist() == [2**40 + count - 1]
+    finally:
+        path.unlink()
