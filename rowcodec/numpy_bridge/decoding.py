@@ -22,11 +22,11 @@ from rowcodec.schema.wording import shown
 def decode_numpy(
     codec: Codec[Any],
     rows: Any,
-    columns: Sequence[str] | None = None,
+    columns: Sequence[str] | None,
     *,
-    fill: Any = None,
-    missing: Missing = "error",
-    threads: int | None = None,
+    fill: Any,
+    missing: Missing,
+    threads: int | None,
 ) -> NDArray[Any]:
     """A structured array of the rows. docs/types.md gives each field's NumPy type."""
     decoder = codec._decoder
@@ -44,16 +44,13 @@ def decode_numpy(
     if view is not None:
         return np.ma.array(view) if fill is np.ma.masked else view
     table = codec.decode_arrow(rows, paths, missing=missing, threads=threads)
+    batches = [(batch.columns, len(batch)) for batch in table.to_batches()]
     parts, first_row = [], 0
-    for batch in table.to_batches() or [_empty_batch(table.schema)]:
+    for arrays, count in batches or [([pa.nulls(0, arrow) for arrow in table.schema.types], 0)]:
         place = _Place("$", first_row.__add__, fill)
-        parts.append(_struct(names, batch.columns, np.zeros(len(batch), bool), place))
-        first_row += len(batch)
+        parts.append(_struct(names, arrays, np.zeros(count, bool), place))
+        first_row += count
     return _joined(parts).result(fill)
-
-
-def _empty_batch(schema: pa.Schema) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 class _Column(NamedTuple):

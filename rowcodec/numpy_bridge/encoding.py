@@ -155,7 +155,7 @@ class _Cells:
 
     def _objects(self, field: Field) -> pa.Array:
         """Objects follow the object path's rules, which are stricter than those of `pa.array`."""
-        values = self._data if self._mask is None else np.where(self._mask, None, self._data)
+        values = self._data if self._mask is None else np.ma.array(self._data, mask=self._mask)
         name = self._path.removeprefix("$.")
         column = without_hints(field.arrow).with_name(name).with_nullable(True)
         codec = _column_codec(pa.schema([column]))

@@ -9,6 +9,7 @@ import copy
 import dis
 import types
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from rowcodec.errors import Refusal
@@ -77,8 +78,7 @@ class _Deriver:
         if self._stand_in_class is None:
             self._stand_in_class = _stand_in_class(self._cls)
         stand_in: Any = object.__new__(self._stand_in_class)
-        pins = _Pins(snapshots)
-        object.__setattr__(stand_in, "_rowcodec_pins", pins)
+        object.__setattr__(stand_in, "_rowcodec_fields", _Pinned(snapshots))
         try:
             error = self._run(stand_in)
         except _Endless:
@@ -87,7 +87,11 @@ class _Deriver:
             snapshot.restore()
         for name, value in vars(stand_in).items():
             if name not in self._declared:
-                object.__setattr__(instance, name, pins.real(value, stand_in, instance))
+                object.__setattr__(instance, name, _rebound(value, stand_in, instance))
+        # Whatever the hook gave `self` to, such as a closure, now reaches the real instance.
+        object.__setattr__(stand_in, "_rowcodec_fields", _Forwarded(instance))
+        if hasattr(instance, "__dict__"):
+            object.__setattr__(stand_in, "__dict__", vars(instance))
         return error
 
     def _derived_names(self, instance: object) -> list[str]:
@@ -116,7 +120,7 @@ class _Endless(BaseException):
     """Stops a hook on the stand-in, past any `except Exception` of its own."""
 
 
-class _Pins:
+class _Pinned:
     """The fields of a stand-in, which no assignment or mutation changes."""
 
     def __init__(self, snapshots: dict[str, Snapshot]) -> None:
@@ -132,16 +136,24 @@ class _Pins:
             raise _Endless
         return copy.deepcopy(snapshot.value)
 
-    def ignore_write(self) -> None:
+    def write(self, name: str, value: object) -> None:
         self._writes += 1
         if self._writes > _MOST_WRITES:
             raise _Endless
 
-    @staticmethod
-    def real(value: object, stand_in: object, instance: object) -> object:
-        if isinstance(value, types.MethodType) and value.__self__ is stand_in:
-            return types.MethodType(value.__func__, instance)
-        return instance if value is stand_in else value
+
+class _Forwarded:
+    """The fields of a stand-in whose work is done."""
+
+    def __init__(self, instance: object) -> None:
+        self.read = partial(getattr, instance)
+        self.write = partial(object.__setattr__, instance)
+
+
+def _rebound(value: object, stand_in: object, instance: object) -> object:
+    if isinstance(value, types.MethodType) and value.__self__ is stand_in:
+        return types.MethodType(value.__func__, instance)
+    return instance if value is stand_in else value
 
 
 def _class_attributes(cls: type) -> dict[str, Any]:
@@ -151,7 +163,7 @@ def _class_attributes(cls: type) -> dict[str, Any]:
 def _stand_in_class(cls: type) -> type:
     """A look-alike of `cls`. A subclass would be seen by its metaclass and `__subclasses__`."""
     namespace = {
-        "__slots__": ("_rowcodec_pins", "__dict__", "__weakref__"),
+        "__slots__": ("_rowcodec_fields", "__dict__", "__weakref__"),
         "__class__": property(lambda self: cls),  # For isinstance() and super().
     }
     stand_in = type(cls.__name__, (), namespace)
@@ -159,12 +171,12 @@ def _stand_in_class(cls: type) -> type:
         if name not in _NOT_INHERITED and not isinstance(value, types.MemberDescriptorType):
             setattr(stand_in, name, value)
     for name in field_names(cls):
-        setattr(stand_in, name, _pinned(name))
+        setattr(stand_in, name, _field_property(name))
     return stand_in
 
 
-def _pinned(name: str) -> property:
+def _field_property(name: str) -> property:
     return property(
-        lambda self: self._rowcodec_pins.read(name),
-        lambda self, value: self._rowcodec_pins.ignore_write(),
+        lambda self: self._rowcodec_fields.read(name),
+        lambda self, value: self._rowcodec_fields.write(name, value),
     )

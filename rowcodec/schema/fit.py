@@ -25,9 +25,9 @@ def fit(data: Any) -> pa.Schema:
     """Return the schema of `data` with the storage hints that make its rows smallest.
 
     Each column, at any depth, gets the narrowest number that holds its values exactly or, where
-    that is smaller still, a dictionary of at most 256 values. Types and nullability stay as they
-    are, and hints already on `data` are ignored. Rows written with the result cannot be read
-    without it, so store it beside them.
+    that is smaller still, a dictionary of at most 256 values. An ordered dictionary keeps all its
+    values, in order. Types and nullability stay as they are, and hints already on `data` are
+    ignored. Rows written with the result cannot be read without it, so store it beside them.
 
     Args:
         data: A table, a batch or any object with `__arrow_c_stream__`. A stream is read to its end.
@@ -91,7 +91,8 @@ def _used_values(array: pa.Array) -> pa.Array:
 
 def _taken(array: pa.Array, positions: Any) -> pa.Array:
     try:
-        return plain_array(array).take(positions)
+        is_coded = isinstance(array, pa.DictionaryArray)
+        return (array if is_coded else plain_array(array)).take(positions)
     except pa.ArrowNotImplementedError:  # Hints that hold for more values are lossless too.
         return array
 
@@ -120,18 +121,21 @@ class _Column:
 
     def __init__(self, field: Field) -> None:
         self._arrow = field.arrow
-        self._values = None
+        self._values: _Values | _Categories | None = None
         self._children: list[_Column] = []
         if isinstance(field.type, Scalar):
             primitive = field.type.primitive
-            if primitive.width > 1 or primitive.kind in VARIABLE:
+            is_ordered = getattr(field.arrow.type, "ordered", False)
+            if is_ordered and primitive.kind not in (Kind.NULL, Kind.BOOL):
+                self._values = _Categories(primitive)
+            elif primitive.width > 1 or primitive.kind in VARIABLE:
                 self._values = _Values(primitive)
         elif not isinstance(value_type(field.arrow.type), pa.BaseExtensionType):
             # An extension type cannot be rebuilt around hinted children.
             self._children = [_Column(child) for child in field.children]
 
     def add(self, array: pa.Array) -> None:
-        if len(array) and self._values is not None:
+        if self._values is not None:
             self._values.add(array)
         elif len(array) and self._children:
             arrays = _child_arrays(_used_values(array))
@@ -153,6 +157,25 @@ class _Column:
         return hinted
 
 
+class _Categories:
+    """The values of an ordered dictionary. Only a hint can keep their order."""
+
+    def __init__(self, primitive: Primitive) -> None:
+        self._primitive = primitive
+        self._known: dict[bytes, None] = {}
+        self._last: pa.Array | None = None
+
+    def add(self, array: pa.DictionaryArray) -> None:
+        values = _as_binary(plain_array(array.dictionary), self._primitive)
+        if self._last is None or not values.equals(self._last):
+            self._last = values
+            new = dict.fromkeys(values.drop_null().to_pylist())
+            self._known = new if self._known.keys() < new.keys() else self._known | new
+
+    def smallest(self) -> Scalar:
+        return Scalar(self._primitive, known=tuple(self._known) or None)
+
+
 class _Values:
     """The ways of storing a scalar column that its values have not yet ruled out."""
 
@@ -165,7 +188,7 @@ class _Values:
         self._numbers = [number for number in numbers if number.width < primitive.width]
 
     def add(self, array: pa.Array) -> None:
-        if self._distinct is None and not self._numbers:
+        if not len(array) or (self._distinct is None and not self._numbers):
             return
         array = used_bytes(array, self._primitive)
         for start in range(0, len(array), _STEP):

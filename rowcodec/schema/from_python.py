@@ -30,7 +30,7 @@ from rowcodec.schema.python_scalars import (
     wrong_arrow_type,
 )
 from rowcodec.schema.records import Member, Record, is_typed_dict, record_of
-from rowcodec.schema.tree import Converter, Field, Scalar, Struct, Type
+from rowcodec.schema.tree import Converter, Field, Scalar, Struct, Type, as_nullable
 from rowcodec.schema.wording import shown
 
 __all__ = ["Conversion", "require_fory_types", "root_from_annotation"]
@@ -51,6 +51,8 @@ def root_from_annotation(
         root = _Walker(conversions, fory).field(source, Scope(), _Place("", "$", 0))
     except RecursionError:  # From typing's own handling of a very deep annotation.
         raise too_deep("$") from None
+    except UnicodeEncodeError as error:
+        raise SchemaError(f"$: UTF-8 cannot hold the name {error.object!r}; rename it") from None
     if isinstance(root.type, Scalar) or root.nullable:
         raise SchemaError(
             f"$: expected a record class, list[T], dict[K, V] or an Arrow schema, "
@@ -202,6 +204,10 @@ class _Walker:
             return field
         raise SchemaError(f"{place.path}: the type is not given; write list[T] or dict[K, V]")
 
+    def _boxed(self, field: Field) -> Field:
+        """To Fory, everything but Java's primitives is nullable."""
+        return as_nullable(field) if self._fory and not _is_bool_or_number(field) else field
+
     def _list(self, cls: type, found: Resolved, place: _Place) -> Field:
         self._limits.enter(place.path, place.depth)
         _require_hashable(cls, place)
@@ -210,7 +216,7 @@ class _Walker:
             raise wrong_arrow_type(cls.__name__, form, place.path)
         declared = None if form is None else form.value_field
         hashed = place.hashed or cls in (set, frozenset)
-        element = self._child(found, 0, place.child("item", "[]", hashed, declared))
+        element = self._boxed(self._child(found, 0, place.child("item", "[]", hashed, declared)))
         shape = make_list(element, list_size(form), cls, place.path)
         return _nested(shape, [element], pa.list_(element.arrow), place)
 
@@ -223,7 +229,7 @@ class _Walker:
         if form is not None or item is not None:
             inner = place.child("item", "[]", False, None if form is None else form.value_field)
             element = field_from_arrow(inner.arrow(item), inner.path, inner.depth, self._limits)
-            if _is_array_element(element):
+            if _is_bool_or_number(element) and element.converter is None:
                 shape = make_list(element, list_size(form), np.ndarray, place.path)
                 return _nested(shape, [element], pa.list_(element.arrow), place)
         raise SchemaError(
@@ -240,6 +246,7 @@ class _Walker:
         keys, values = (None, None) if form is None else child_fields(form)
         key = self._child(found, 0, place.child("key", "[key]", True, keys))
         value = self._child(found, 1, place.child("value", "[]", False, values))
+        value = as_nullable(value) if self._fory else value
         shape = self._limits.make_map(key, value, dict, place.path)
         return _nested(shape, [key, value], pa.map_(key.arrow, value.arrow), place)
 
@@ -264,7 +271,7 @@ class _Walker:
                 absent.append(name)
             if member.default is not None:
                 field = attrs.evolve(field, default=member.default)
-            fields.append(field)
+            fields.append(self._boxed(field))
         shape = Struct(tuple(fields), record.cls, record.finish)
         converter = absent_as_null(absent) if absent else None
         if issubclass(cls, tuple) and members != record.members:
@@ -335,10 +342,9 @@ def _array_item(found: Resolved, path: str) -> pa.DataType | None:
         raise _unsupported(item, f"{path}[]") from None
 
 
-def _is_array_element(element: Field) -> bool:
+def _is_bool_or_number(field: Field) -> bool:
     kinds = Kind.BOOL, Kind.INT, Kind.FLOAT
-    scalar = element.type
-    return isinstance(scalar, Scalar) and scalar.primitive.kind in kinds and not element.converter
+    return isinstance(field.type, Scalar) and field.type.primitive.kind in kinds
 
 
 def _may_be_absent(cls: Any, name: str, found: Resolved) -> bool:
@@ -354,7 +360,7 @@ def _null_when_absent(field: Field, path: str) -> Field:
             f"{path}: a row cannot tell an absent key from None; "
             "declare it as either NotRequired[X] or Required[X | None]"
         )
-    return attrs.evolve(field, nullable=True, arrow=field.arrow.with_nullable(True))
+    return as_nullable(field)
 
 
 def _require_hashable(cls: type, place: _Place) -> None:

@@ -135,3 +135,7 @@ def child_paths(field: Field, path: str) -> list[tuple[Field, str]]:
         case Map(key, value):
             return [(key, f"{path}[key]"), (value, f"{path}[]")]
     return [(child, f"{path}[]") for child in field.children]
+
+
+def as_nullable(field: Field) -> Field:
+    return attrs.evolve(field, nullable=True, arrow=field.arrow.with_nullable(True))

@@ -38,28 +38,36 @@ def of(*fields):
     return fingerprint(root_from_arrow(pa.schema(fields)), "compact")
 
 
-def test_golden_record():
-    root = root_from_annotation(RECORD)
-    assert description(root, "compact").decode() == (
-        "rowcodec 1 compact required struct 5 2:id required uuid 16 "
-        "4:side required string 0 values 2 x425559 x53454c4c "
-        "6:access required int 8 flags 2 4:READ 2 5:WRITE 1 "
-        "2:at optional timestamp 8 1000 zoned "
-        "4:fees required map required string 0 required list required decimal 16 38 18"
-    )
-    assert fingerprint(root, "compact") == 0x389F5BB8F82B7E50
-
-
-def test_golden_schema():
-    root = root_from_arrow(SCHEMA)
-    assert description(root, "standard").decode() == (
-        "rowcodec 1 standard required struct 7 2:é optional float 8 as uint 1 "
-        "3:a b required int 2 values 2 xffff x0001 1:v optional fixed_list 3 optional bool 1 "
-        "1:t optional struct 3 1:d optional date 4 86400000000000 1:t optional time 4 1000000000 "
-        "1:u optional duration 8 1 1:b optional map required binary 0 optional fixed_binary 2 "
-        "1:i optional interval 16 1:n optional null 0"
-    )
-    assert fingerprint(root, "standard") == 0x100DA541196813FB
+@pytest.mark.parametrize(
+    ("root", "layout", "text", "number"),
+    [
+        (
+            root_from_annotation(RECORD),
+            "compact",
+            "rowcodec 1 compact required struct 5 2:id required uuid 16 "
+            "4:side required string 0 values 2 x425559 x53454c4c "
+            "6:access required int 8 flags 2 4:READ 2 5:WRITE 1 "
+            "2:at optional timestamp 8 1000 zoned "
+            "4:fees required map required string 0 required list required decimal 16 38 18",
+            0x389F5BB8F82B7E50,
+        ),
+        (
+            root_from_arrow(SCHEMA),
+            "standard",
+            "rowcodec 1 standard required struct 7 2:é optional float 8 as uint 1 "
+            "3:a b required int 2 values 2 xffff x0001 1:v optional fixed_list 3 optional bool 1 "
+            "1:t optional struct 3 1:d optional date 4 86400000000000 "
+            "1:t optional time 4 1000000000 "
+            "1:u optional duration 8 1 1:b optional map required binary 0 optional fixed_binary 2 "
+            "1:i optional interval 16 1:n optional null 0",
+            0x100DA541196813FB,
+        ),
+    ],
+    ids=["class", "schema"],
+)
+def test_golden(root, layout, text, number):
+    assert description(root, layout).decode() == text
+    assert fingerprint(root, layout) == number
 
 
 @given(classes.records())

@@ -55,6 +55,7 @@ def test_a_hook_that_changes_a_field_is_not_applied_twice():
             super().__post_init__()
             self.double = self.times(factor)
             self.callback = self.times
+            self.latest = lambda: (self.price, self.double)
             self.label = f"{self!r} {type(self).__name__}"
 
         def times(self, factor):
@@ -65,6 +66,8 @@ def test_a_hook_that_changes_a_field_is_not_applied_twice():
     assert (item.price, item.double, item.label) == (300, 600, original.label)
     assert item.callback.__self__ is item
     assert vars(item).keys() == vars(original).keys()
+    item.price, item.double = 1, 2
+    assert item.latest() == (1, 2)
     assert (subclasses, Item.__subclasses__()) == ([Item], [])
 
 

@@ -158,6 +158,7 @@ def test_the_arrow_type_of_an_annotation(annotation, arrow):
         (NDArray[np.floating], ["NDArray"]),
         (NDArray[np.complex64], ["$.x"]),
         (NDArray[np.str_], ["$.x"]),
+        (TypedDict("Odd", {"\ud800": int}), ["UTF-8"]),
         (Literal[1, "a"], ["choices"]),
         (Literal[1, True], ["choices"]),
         (enum.Enum("Empty", []), ["members"]),
@@ -359,9 +360,9 @@ def test_conversions_that_cannot_work():
 def test_a_class_as_fory_reads_it():
     root = root_from_annotation(record_class(f2=Decimal, f10=Side | None, a=str), fory=True)
     fields = [
-        required("a", pa.string()),
+        ("a", pa.string()),
         ("f10", pa.string()),
-        required("f2", pa.decimal256(38, 18)),
+        ("f2", pa.decimal256(38, 18)),
     ]
     assert schema_of(root).equals(pa.schema(fields), check_metadata=True)
     side = root.children[1].converter
@@ -372,6 +373,13 @@ def test_a_class_as_fory_reads_it():
         field_of(Literal["a"], fory=True).converter.encode("b")
     with raises(SchemaError, "$.x", "Fory has no uuid"):
         field_of(uuid.UUID, fory=True)
+
+
+def test_to_fory_only_primitives_and_keys_are_required():
+    assert field_of(float, fory=True).arrow == required("x", pa.float64())
+    assert field_of(list[int], fory=True).arrow == pa.field("x", list_of(pa.int64()))
+    assert field_of(list[str], fory=True).arrow.type == pa.list_(pa.string())
+    assert field_of(dict[str, int], fory=True).arrow.type == pa.map_(pa.string(), pa.int64())
 
 
 def test_a_named_tuple_is_sorted_for_fory():

@@ -128,6 +128,17 @@ def test_fit_changes_only_hints_and_sees_only_values(case, mess):
     )
 
 
+def test_fit_keeps_the_order_of_an_ordered_dictionary():
+    def coded(*values):
+        return pa.DictionaryArray.from_arrays([0, 0], pa.array(values), ordered=True)
+
+    chunks = pa.chunked_array([coded("low", "high"), coded("low", "mid", "high")])
+    assert fitted(chunks) == ["one of 'low', 'mid', 'high'"]
+    inside = pa.StructArray.from_arrays([coded(3, 2, 1)], ["a"], mask=pa.array([True, False]))
+    assert fitted(inside) == ["one of 3, 2, 1"]
+    assert fitted(coded(*range(300, 0, -1)))[0].endswith("293 and 292 more")
+
+
 def test_fit_reads_batches_and_streams_and_ignores_their_hints():
     field = pa.field("x", pa.int64(), nullable=False, metadata={"rowcodec.values": "damaged"})
     batch = pa.record_batch([[1, 2]], schema=pa.schema([field], {"owner": "desk"}))
