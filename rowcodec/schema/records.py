@@ -44,8 +44,10 @@ def record_of(scope: Scope, path: str) -> Record | None:
         return _typed_dict(scope)
     for base in cls.__mro__:
         if "__attrs_attrs__" in vars(base):
+            _require_plain_class(cls, path)
             return _attrs_class(scope, path)
         if "__dataclass_fields__" in vars(base):
+            _require_plain_class(cls, path)
             return _dataclass(scope, path)
         if "_field_defaults" in vars(base) and issubclass(base, tuple):
             return _named_tuple(scope, base, path)
@@ -75,7 +77,6 @@ def _named_tuple(scope: Scope, base: Any, path: str) -> Record:
 
 def _attrs_class(scope: Scope, path: str) -> Record:
     cls = scope.owner
-    _require_plain_class(cls, path)
     declared = _declarations(scope, "__attrs_attrs__")
     hashed = _hashed_names(cls)
     members = []
@@ -91,7 +92,6 @@ def _attrs_class(scope: Scope, path: str) -> Record:
 
 def _dataclass(scope: Scope, path: str) -> Record:
     cls = scope.owner
-    _require_plain_class(cls, path)
     declared = _declarations(scope, "__dataclass_fields__")
     hashed = _hashed_names(cls)
     members = []
