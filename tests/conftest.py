@@ -4,6 +4,8 @@
 Java vector. `--large` adds the tests that need several gigabytes.
 """
 
+import gc
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
@@ -32,3 +34,7 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             if item.get_closest_marker("large"):
                 item.add_marker(pytest.mark.skip(reason="needs --large"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # compiling makes much garbage, and each collection would walk all the imports

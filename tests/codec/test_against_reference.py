@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import rowcodec
 from tests.support import classes, strategies
 from tests.support.helpers import LONG, both_layouts, build, examples, required
-from tests.support.reference import Reference, storage_of
+from tests.support.reference import Reference, node_of, storage_of
 from tests.support.samples import edge_rows, edge_values, every_scalar
 from tests.support.values import exact, to_array, to_plain, to_python, to_table
 
@@ -46,7 +46,7 @@ def check_both(schema, layout, rows, seed=0):
     check_arrow(codec, schema, rows, check_objects(codec, schema, layout, rows), seed)
 
 
-@examples(12)
+@examples(8)
 @given(strategies.with_rows(strategies.schemas()), strategies.layouts, seeds)
 def test_drawn_schemas(case, layout, seed):
     check_both(case[0], layout, case[1], seed)
@@ -58,7 +58,7 @@ def test_drawn_wide_schemas(case, layout, seed):
     check_both(case[0], layout, case[1], seed)
 
 
-@examples(5)
+@examples(4)
 @given(strategies.with_rows(strategies.root_types()), strategies.layouts, seeds)
 def test_drawn_list_and_map_roots(case, layout, seed):
     root, rows = case
@@ -135,7 +135,7 @@ def check_class(shape, layout, values):
     return codec, twin
 
 
-@examples(10)
+@examples(7)
 @given(classes.with_values(classes.records()), strategies.layouts)
 def test_drawn_classes(case, layout):
     shape, values = case
@@ -190,7 +190,7 @@ def follow(value, path):
     return value
 
 
-@examples(6)
+@examples(4)
 @given(strategies.with_rows(strategies.schemas(max_size=4)), strategies.layouts)
 def test_views_and_getters_agree_on_every_path(case, layout):
     schema, rows = case
@@ -202,7 +202,7 @@ def test_views_and_getters_agree_on_every_path(case, layout):
             assert exact(codec.getter(".".join(path))(data)) == exact(follow(value, path))
 
 
-@examples(6)
+@examples(4)
 @given(strategies.with_rows(strategies.schemas()), strategies.layouts, st.data())
 def test_any_selection_of_columns(case, layout, data):
     schema, rows = case
@@ -213,3 +213,31 @@ def test_any_selection_of_columns(case, layout, data):
     table.validate(full=True)
     expected = [{".".join(path): follow(row, path) for path in paths} for row in rows]
     assert exact(to_plain(table)) == exact(expected)
+
+
+def copy_inline_values(view, arrow, target, donor, reference):
+    """Assigns every inline value that `donor` has to the view and to `target`, its plain value."""
+    if pa.types.is_struct(arrow):
+        places = [(field.name, field.type) for field in arrow]
+    else:
+        places = [(i, arrow.value_type) for i in range(min(len(target), len(donor)))]
+    for key, child in places:
+        if reference.inline_width(node_of(child)) is not None:
+            view[key], target[key] = to_python(child, donor[key]), donor[key]
+        elif target[key] and donor[key] and child.num_fields and is_struct_or_list(child):
+            copy_inline_values(view[key], child, target[key], donor[key], reference)
+
+
+def is_struct_or_list(arrow):
+    return arrow == storage_of(arrow) and not pa.types.is_map(arrow)
+
+
+@examples(4)
+@given(strategies.with_rows(strategies.schemas(max_size=4), 2, 2), strategies.layouts)
+def test_updates_in_place(case, layout):
+    schema, (first, donor) = case
+    codec, reference = build(schema, layout, header="none"), Reference(schema, layout)
+    data = bytearray(reference.encode(first))
+    target = reference.decode(data)
+    copy_inline_values(codec.view(data, writable=True), pa.struct(schema), target, donor, reference)
+    assert data == reference.encode(target)

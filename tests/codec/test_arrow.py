@@ -233,3 +233,32 @@ def test_one_row_sliced_from_a_million_costs_one_row():
     rows = codec.encode_arrow(table).to_pylist()
     assert rows == [codec.encode({"x": [1_555_554, 1_555_555]})]
     assert pa.default_memory_pool().total_bytes_allocated() - before < 2**17
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        (set[int], [1, 2], [1, 1]),
+        (dict[int, int], [(1, 1), (2, 1)], [(1, 1), (1, 2)]),
+    ],
+    ids=["set", "dict"],
+)
+def test_a_repeated_set_element_or_dict_key_is_refused(kind, good, bad):
+    codec = boxed(kind)[0]
+    with raises(EncodeError, "$.x", row=1):
+        codec.encode_arrow(pa.table({"x": [good, bad]}, codec.schema))
+
+
+def test_an_invalid_array_is_refused():
+    offsets = pa.array([0, 10**9, 1], pa.int32()).buffers()[1]
+    words, numbers = pa.array(["a"]), pa.array([1], pa.int32())
+    columns = [
+        pa.DictionaryArray.from_arrays(pa.array([10**9]), words, safe=False),
+        pa.Array.from_buffers(pa.string(), 2, [None, offsets, words.buffers()[2]]),
+        pa.Array.from_buffers(pa.list_(pa.int32()), 2, [None, offsets], children=[numbers]),
+    ]
+    for column in columns:
+        with raises(EncodeError, "$.x", row=0):
+            boxed(column.type)[0].encode_arrow(pa.table({"x": column}))
+    with raises(DecodeError, row=0):
+        CODEC.decode_arrow(columns[1].view(pa.binary()))

@@ -7,17 +7,21 @@ from decimal import Decimal
 import attrs
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rowcodec import EncodeError
-from tests.support.helpers import boxed, raises
+from tests.support import strategies
+from tests.support.helpers import boxed, examples, raises
 from tests.support.samples import order, order_codec, order_table
+from tests.support.values import NANOS, to_array, to_python
 
 WORDS = pa.dictionary(pa.int8(), pa.string())
 DAY = dt.datetime(2024, 6, 1)
 
 
-def case(wanted, given, *values):
-    return pytest.param(wanted, pa.array(values, given), id=f"{given} as {wanted}")
+def case(wanted, source, *values):
+    return pytest.param(wanted, pa.array(values, source), id=f"{source} as {wanted}")
 
 
 @pytest.mark.parametrize(
@@ -109,3 +113,42 @@ def test_a_bad_nested_value_is_named_by_its_place_in_the_row():
     table = order_table([order()] * 2).drop_columns("legs").append_column(loose, legs)
     with raises(EncodeError, "$.legs[3].qty", row=1):
         order_codec().encode_arrow(table)
+
+
+KINDS = [
+    strategies.INTEGERS + strategies.FLOATS,
+    strategies.DECIMALS,
+    [pa.date32(), pa.date64()],
+    [pa.time32("s"), pa.time32("ms"), pa.time64("us"), pa.time64("ns")],
+    list(map(pa.duration, NANOS)),
+    list(map(pa.timestamp, NANOS)),
+]
+
+
+@st.composite
+def casts(draw):
+    """Two types of one kind, and plain values of the first."""
+    kind = st.sampled_from(draw(st.sampled_from(KINDS[:1] + KINDS)))
+    source, wanted = draw(kind), draw(kind)
+    values = strategies.plain_values(source)
+    if whole := strategies.whole_range(source):
+        round_numbers = [n * base**e for n in (1, -1, 3) for base in (2, 10) for e in range(64)]
+        near = [n + step for n in round_numbers for step in (-1, 0, 1) if n + step in whole]
+        values |= st.sampled_from([0, *near])
+    return source, wanted, draw(st.lists(values, min_size=15, max_size=15))
+
+
+@examples(8)
+@given(casts())
+def test_arrow_and_objects_take_and_refuse_the_same_values(case):
+    source, wanted, values = case
+    codec, box = boxed(wanted)
+    for value in values:
+        table = pa.table({"x": to_array(source, [value])})
+        try:
+            expected = codec.encode(box(to_python(source, value)))
+        except EncodeError:
+            with raises(EncodeError, "$.x"):
+                codec.encode_arrow(table)
+        else:
+            assert codec.encode_arrow(table)[0].as_py() == expected

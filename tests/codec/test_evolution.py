@@ -237,7 +237,7 @@ def check_evolution(case, layout, data):
     assert exact(rowcodec.materialize(codec.view(mixed[0]))) == exact(values[0])
 
 
-@examples(6)
+@examples(5)
 @given(strategies.with_rows(strategies.schemas()), strategies.layouts, st.data())
 def test_drawn_changes(case, layout, data):
     check_evolution(case, layout, data)

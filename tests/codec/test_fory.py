@@ -113,7 +113,8 @@ def test_an_enum_is_stored_as_its_name():
 )
 def test_what_java_stores_as_nullable_needs_no_optional(name, hints):
     cls, vector = record_class(**hints), GROUPS[f"{name}.compact"][0]
-    data = rowcodec.builder(cls).fory().build().encode(cls(**vector.value))
+    value = mirror(vector.type)[1](vector.value)
+    data = rowcodec.builder(cls).fory().build().encode(cls(**vars(value)))
     assert data == vector.header + vector.short
 
 

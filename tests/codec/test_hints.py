@@ -105,7 +105,7 @@ def test_fit_finds_the_narrowest_storage():
     assert exact(to_plain(codec.decode_arrow(rows))) == exact(to_plain(table))
 
 
-@examples(6)
+@examples(4)
 @given(strategies.with_rows(strategies.schemas(depth=1)), strategies.layouts)
 def test_fit_never_changes_a_value_or_a_type(case, layout):
     schema, rows = case

@@ -76,8 +76,7 @@ def calls():
 def prepared():
     gc.collect()
     gc.freeze()  # keeps the collections below quick
-    yield calls()
-    gc.unfreeze()
+    return calls()
 
 
 CALLS = ["encode", "encode_into", "encode_many", "encode_arrow", "update"]
@@ -107,13 +106,15 @@ def test_repeated_calls_leak_nothing(name, prepared):
     repeat(20)
     tracemalloc.start()
     try:
-        counts, shared, memory = repeat(50)
-        counts_after, shared_after, memory_after = repeat(200)
+        counts, shared, memory = repeat(20)
+        *_, memory_between = repeat(100)
+        counts_after, shared_after, memory_after = repeat(100)
     finally:
         tracemalloc.stop()
     assert counts_after == counts
     assert shared_after == pytest.approx(shared, abs=50)
-    assert memory_after - memory < 200 * 24  # less than the smallest object for each call
+    # A leak takes an object a call in both rounds; one of CPython's tables may grow in either.
+    assert min(memory_between - memory, memory_after - memory_between) < 100 * 24
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -205,6 +205,7 @@ def test_is_taken_at_its_value(kind, value, plain):
         (dt.timedelta, np.timedelta64(1, "M")),
         (dt.datetime, NOON),
         (dt.datetime, NOON.date()),
+        (dt.datetime, dt.datetime.min.replace(tzinfo=dt.timezone(dt.timedelta(hours=5)))),
         (dt.datetime, pd.Timestamp(1, tz="UTC")),
         (NaiveDatetime, UTC_NOON),
         (NaiveDatetime, np.datetime64(1, "ns")),

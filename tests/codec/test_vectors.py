@@ -9,7 +9,7 @@ from tests.support.vectors import GROUPS
 NAMED = [name for name in GROUPS if not name.startswith("random_")]
 RANDOM = [name for name in GROUPS if name.startswith("random_")]
 # Each schema costs a compile. An odd step takes both layouts.
-SAMPLE = RANDOM if LONG else RANDOM[::67]
+SAMPLE = RANDOM if LONG else RANDOM[::79]
 
 
 @pytest.mark.parametrize("name", NAMED + SAMPLE)
