@@ -175,7 +175,8 @@ class Codec(Generic[T]):
     ) -> NDArray[Any]:
         """A structured array. Nothing is copied where the rows are fixed-size and contiguous.
 
-        A null is an error unless `fill` gives the value to put in its place.
+        A null is an error unless `fill` says what to put in its place: one value, a dict of values
+        by path, or `numpy.ma.masked`.
         """
         from rowcodec.numpy_bridge import decode_numpy
 

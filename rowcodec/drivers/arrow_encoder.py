@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 import pyarrow as pa
 
 from rowcodec.drivers.parallel import TASK_BYTES, rows_per_task, run_tasks
@@ -46,6 +47,8 @@ class _Piece(NamedTuple):
     first_row: int
     size: int = 0
     """Its exact size as rows, once that is known."""
+    shared: pa.Array | None = None
+    """The whole batch's result, if its rows have one size and so can be placed in advance."""
 
 
 class _Variants:
@@ -122,6 +125,8 @@ class ArrowEncoder:
                 yield whole._replace(size=size), size / TASK_BYTES
             else:
                 step = rows_per_task(self._size(whole._replace(stop=_SAMPLE_ROWS)) / _SAMPLE_ROWS)
+                if count > step and whole.kernels.measure is None:
+                    whole = whole._replace(shared=_blank_rows(count, self._size(whole)))
                 for start in range(0, count, step):
                     stop = min(start + step, count)
                     yield whole._replace(start=start, stop=stop), (stop - start) / step
@@ -144,11 +149,15 @@ class ArrowEncoder:
         return int(max(sizes) * _STEADY * count / _SAMPLE_ROWS)
 
     def _write(self, piece: _Piece) -> list[pa.Array]:
+        if piece.shared is not None:
+            return self._write_shared(piece, piece.shared)
         count, capacity = piece.stop - piece.start, piece.size or self._estimate(piece)
         offsets = pa.allocate_buffer(WORD * (count + 1))
         data = pa.allocate_buffer(capacity + SPARE_BYTES, resizable=True)
         try:
-            size = self._run(piece.kernels.write, piece, data.address, capacity, offsets.address)
+            size = self._run(
+                piece.kernels.write, piece, offsets.address, output=data.address, capacity=capacity
+            )
         except NoRoom:
             if piece.size:
                 raise EncodeError("the Arrow data changed while it was being read") from None
@@ -156,19 +165,28 @@ class ArrowEncoder:
         data.resize(size, shrink_to_fit=size * _STEADY**3 < capacity)
         return [pa.Array.from_buffers(ROW_TYPE, count, [None, offsets, data])]
 
-    def _run(
-        self, code: Code, piece: _Piece, output: int = 0, capacity: int = 0, offsets: int = 0
-    ) -> int:
-        context = Context.words(
-            nodes=address_of(piece.columns.table),
-            stored=address_of(self._stored.table),
-            output=output,
-            capacity=capacity,
+    def _write_shared(self, piece: _Piece, rows: pa.Array) -> list[pa.Array]:
+        (_, offsets, data), start = (
+            rows.buffers(),
+            self._size(piece._replace(start=0, stop=piece.start)),
         )
+        room = {"output": data.address, "row_start": start, "capacity": start + self._size(piece)}
+        self._run(piece.kernels.write, piece, offsets.address + WORD * piece.start, **room)
+        return [] if piece.start else [rows]
+
+    def _run(self, code: Code, piece: _Piece, offsets: int = 0, **output: int) -> int:
+        nodes, stored = address_of(piece.columns.table), address_of(self._stored.table)
+        context = Context.words(nodes=nodes, stored=stored, **output)
         size = code(address_of(context), self._header_word, piece.start, piece.stop, offsets)
         if size == FAILED:
             raise self._reporter.error_for(context.view(Context.dtype)[0], None, piece.first_row)
         return size
+
+
+def _blank_rows(count: int, size: int) -> pa.Array:
+    offsets, data = pa.allocate_buffer(WORD * (count + 1)), pa.allocate_buffer(size)
+    np.frombuffer(offsets, np.int64)[[0, -1]] = 0, size
+    return pa.Array.from_buffers(ROW_TYPE, count, [None, offsets, data])
 
 
 def _batches_of(data: Any, is_struct: bool) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:

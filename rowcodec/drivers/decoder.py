@@ -26,7 +26,6 @@ from rowcodec.kernels.selection import (
     Selector,
     columns_root,
     holder_of,
-    nullable,
     select,
     select_columns,
     selected_field,
@@ -34,7 +33,7 @@ from rowcodec.kernels.selection import (
 )
 from rowcodec.kernels.versions import Version, VersionTable
 from rowcodec.layout.rules import lay_out
-from rowcodec.schema.tree import Field, LayoutName, Match, Struct
+from rowcodec.schema.tree import Field, LayoutName, Match, Struct, as_nullable
 from rowcodec.schema.wording import shown
 
 Missing = Literal["error", "null"]
@@ -116,12 +115,12 @@ class Decoder:
             routes = [self._selector.route(path) for path in paths]
             root, share = columns_root(root, paths, routes), len(paths) / (len(root.children) or 1)
         if missing == "null" and isinstance(root.type, Struct):
-            columns = holder_of(*map(nullable, root.children))
+            columns = holder_of(*map(as_nullable, root.children))
             root = attrs.evolve(
                 columns, arrow=columns.arrow.with_metadata(root.arrow.metadata or {})
             )
         elif missing == "null":
-            root = nullable(root)
+            root = as_nullable(root)
 
         def rematch(match: Match) -> Match:
             if routes is not None:

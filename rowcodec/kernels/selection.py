@@ -11,7 +11,7 @@ import pyarrow as pa
 from rowcodec.errors import SchemaError
 from rowcodec.kernels.plan import identity
 from rowcodec.schema.arrow_types import plain_type, with_children
-from rowcodec.schema.tree import Field, List, Match, Struct
+from rowcodec.schema.tree import Field, List, Match, Struct, as_nullable
 from rowcodec.schema.wording import shown
 
 EncodeRow = Callable[[Field, object], bytes]
@@ -101,11 +101,7 @@ def selected_field(field: Field, route: Sequence[int]) -> Field:
         inner = _renamed(inner, field.type.element.name)
         arrow = field.arrow.with_type(with_children(plain_type(field.arrow.type), [inner.arrow]))
         return Field(field.name, List(inner, field.type.size), field.nullable, arrow)
-    return nullable(inner) if field.nullable else inner
-
-
-def nullable(field: Field) -> Field:
-    return attrs.evolve(field, nullable=True, arrow=field.arrow.with_nullable(True))
+    return as_nullable(inner) if field.nullable else inner
 
 
 def _renamed(field: Field, name: str) -> Field:

@@ -266,8 +266,8 @@ class _Walker:
             )
             found = resolve(member.annotation, member.scope, inner.path, self._conversion)
             field = self._resolved(found, inner)
-            if may_lack_keys and _may_be_absent(cls, name, found):
-                field = _null_when_absent(field, inner.path)
+            if may_lack_keys and not field.nullable and _may_be_absent(cls, name, found):
+                field = as_nullable(field)
                 absent.append(name)
             if member.default is not None:
                 field = attrs.evolve(field, default=member.default)
@@ -352,15 +352,6 @@ def _may_be_absent(cls: Any, name: str, found: Resolved) -> bool:
     if "Required" in found.qualifiers:
         return False
     return "NotRequired" in found.qualifiers or name in cls.__optional_keys__
-
-
-def _null_when_absent(field: Field, path: str) -> Field:
-    if field.nullable:
-        raise SchemaError(
-            f"{path}: a row cannot tell an absent key from None; "
-            "declare it as either NotRequired[X] or Required[X | None]"
-        )
-    return as_nullable(field)
 
 
 def _require_hashable(cls: type, place: _Place) -> None:

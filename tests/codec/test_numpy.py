@@ -261,3 +261,15 @@ def test_codes_hints_and_earlier_versions_come_back_as_declared():
     assert codec.decode_numpy(earlier, ["n"]).tolist() == [(5,)]
     rows = codec.encode_numpy(np.array([(1, side.SELL), (2, "BUY")], [("n", "i8"), ("side", "O")]))
     assert codec.decode_numpy(rows).tolist() == [(1, "SELL"), (2, "BUY")]
+
+
+def test_many_fixed_size_rows_are_one_chunk_and_decode_without_a_copy():
+    array = np.zeros(700_001, [("id", np.int64), ("x", np.float32)])
+    array["id"], array["x"] = np.arange(len(array)), np.arange(len(array)) % 7
+    fields = [pa.field("id", pa.int64(), False), pa.field("x", pa.float32(), False)]
+    codec = rowcodec.builder(pa.schema(fields)).build()
+    rows = codec.encode_numpy(array, threads=2)
+    rows.validate(full=True)
+    decoded = codec.decode_numpy(rows)
+    assert np.shares_memory(decoded, np.frombuffer(rows.chunk(0).buffers()[2], np.uint8))
+    assert (decoded["id"] == array["id"]).all() and (decoded["x"] == array["x"]).all()

@@ -316,7 +316,7 @@ def test_absent_typed_dict_keys_are_null():
         id: int
         note: "NotRequired[str]"
 
-    class Ambiguous(TypedDict):
+    class Either(TypedDict):
         note: NotRequired[str | None]
 
     root = root_from_annotation(Event)
@@ -325,8 +325,8 @@ def test_absent_typed_dict_keys_are_null():
     assert decoded == {"surely": None, "id": 1, "note": "n"}
     with raises(Refusal, "'note'", "leave it out"):
         root.converter.encode({"id": 1, "note": None})
-    with raises(SchemaError, "$.note", "absent key"):
-        root_from_annotation(Ambiguous)
+    either = root_from_annotation(Either)
+    assert either.children[0].nullable and either.converter is None
 
 
 PATH = Conversion(pathlib.PurePosixPath, str, str, pathlib.PurePosixPath)

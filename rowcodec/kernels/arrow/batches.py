@@ -35,7 +35,7 @@ def write_rows(
     stop: Int,
     offsets: Address,
 ) -> Int:
-    """Return the size of the rows from `start` to `stop`, and note where each begins and ends.
+    """Write rows `start` to `stop` at `row_start`, note their offsets, and return the end.
 
     Reading very many columns in step would thrash the processor's cache. So a wide table's inline
     fields are left out of each block of rows, and filled in afterwards, column by column.
@@ -44,7 +44,10 @@ def write_rows(
     inline = [member for member in step.members if is_wide and member.step.width is not None]
     others = tuple(member for member in step.members if not is_wide or member.step.width is None)
     site = Site.enter(context, attrs.evolve(step, members=others))
-    writer, row_starts = Writer(ArrowSource(), output(site.context, 0)), offsets - start * WORD
+    writer, row_starts = (
+        Writer(ArrowSource(), output(site.context, site.context.row_start)),
+        offsets - start * WORD,
+    )
     header_size = HEADER_SIZE if has_header else 0
 
     @contextmanager
@@ -53,7 +56,7 @@ def write_rows(
             yield row
 
     if output.stores:
-        offsets[0] = 0
+        offsets[0] = writer.output.end
     with for_range(start, stop, _ROWS_IN_A_BLOCK) as first:
         last = minimum(first + _ROWS_IN_A_BLOCK, stop)
         with each_row() as row:
