@@ -13,6 +13,7 @@ import pyarrow as pa
 from rowcodec.codec import Codec
 from rowcodec.errors import EncodeError, SchemaError
 from rowcodec.files.assembly import Assembly, Options, size_of
+from rowcodec.files.categories import Categories
 from rowcodec.files.drafts import LocalDraft, RemoteDraft
 from rowcodec.files.records import bare_schema, record_codec
 from rowcodec.files.sink import Sink
@@ -77,6 +78,7 @@ class Intake(Generic[Draft]):
             self._codec = None
         assert isinstance(root.type, Struct)
         self.schema = bare_schema(schema_of(root))
+        self._categories = Categories(root)
         self._record_types = root.type.cls, Mapping
         self._held: list[bytes] = []
         self._held_bytes = 0
@@ -141,7 +143,9 @@ class Intake(Generic[Draft]):
         if isinstance(arrow, pa.RecordBatchReader):
             for batch in arrow:
                 self._add_arrow(pa.Table.from_batches([batch]), is_last=False)
-        elif len(arrow) and (
+            return
+        self._categories.note(arrow)
+        if len(arrow) and (
             is_last or len(arrow) >= _SMALL_BATCH_ROWS or size_of(arrow) >= _SMALL_BATCH_BYTES
         ):
             self._flush()
@@ -177,5 +181,5 @@ class Intake(Generic[Draft]):
         """Complete the draft."""
         self._require_open()
         self._flush()
-        self.draft.write(memoryview(self._assembly.finish(self.schema, key)))
+        self.draft.write(memoryview(self._assembly.finish(self._categories.schema(), key)))
         self.draft.finish()

@@ -9,11 +9,13 @@ import pyarrow as pa
 from rowcodec.builder import builder
 from rowcodec.codec import Codec
 from rowcodec.errors import SchemaError
+from rowcodec.files.categories import merged_values
 from rowcodec.schema.arrow_types import child_fields, is_list, list_size, type_name, with_children
 from rowcodec.schema.evolution import resolve
-from rowcodec.schema.from_arrow import root_from_arrow
-from rowcodec.schema.hints import without_hints
-from rowcodec.schema.tree import Struct
+from rowcodec.schema.from_arrow import field_from_arrow, root_from_arrow
+from rowcodec.schema.hints import has_hints, with_hints, without_hints
+from rowcodec.schema.limits import Limits
+from rowcodec.schema.tree import Scalar, Struct
 from rowcodec.schema.wording import shown
 
 
@@ -55,12 +57,19 @@ def _merged_fields(earlier: list[pa.Field], later: list[pa.Field], path: str) ->
 
 def _merged_field(earlier: pa.Field, later: pa.Field, path: str) -> pa.Field:
     merged = earlier.with_type(_merged_type(earlier.type, later.type, path))
-    return merged.with_nullable(earlier.nullable or later.nullable)
+    merged = merged.with_nullable(earlier.nullable or later.nullable)
+    if not has_hints(earlier) and not has_hints(later):
+        return merged
+    old, new = (field_from_arrow(field, path, 0, Limits()).type for field in (earlier, later))
+    if isinstance(old, Scalar) and isinstance(new, Scalar) and old.primitive == new.primitive:
+        known = merged_values(old.known or (), new.known or (), merged.type)
+        return with_hints(merged, Scalar(old.primitive, known=known or None))
+    return without_hints(merged)
 
 
 def _merged_type(earlier: pa.DataType, later: pa.DataType, path: str) -> pa.DataType:
     kinds = earlier, later
-    if earlier == later or pa.types.is_null(later):
+    if earlier.equals(later, check_metadata=True) or pa.types.is_null(later):
         return earlier
     if pa.types.is_null(earlier):
         return later

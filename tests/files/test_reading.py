@@ -105,6 +105,38 @@ def test_any_table_comes_back(tmp_path_factory, case, repeats, mess):
     assert exact(to_plain(result)) == exact(to_plain(table))
 
 
+def levels(names, *codes):
+    """Ordered categories as a column and inside a list."""
+    column = pa.DictionaryArray.from_arrays(pa.array(codes, pa.int8()), names, ordered=True)
+    return pa.table(
+        {"level": column, "inner": pa.ListArray.from_arrays(range(len(codes) + 1), column)}
+    )
+
+
+def categories_of(table):
+    arrays = table["level"].chunks + [chunk.values for chunk in table["inner"].chunks]
+    return {tuple(array.dictionary.to_pylist()) for array in arrays}
+
+
+def test_categories_keep_their_order_and_their_unused_values(tmp_path):
+    table = levels(["low", "mid", "high"], 2, None, 0)
+    for name, data in ("whole", table), ("pieces", table.to_batches(1)):
+        file = rowcodec.open(written(tmp_path, data, name))
+        assert file.scan().read_all().equals(table, check_metadata=True)
+        assert categories_of(file.take([0])) == {("low", "mid", "high")}
+    dataset = rowcodec.Dataset(tmp_path / "dataset")
+    for part in levels(["low", "high"], 1, 0), table, levels(["high"], 0):
+        dataset.append(part)
+    dataset.refresh()
+    assert categories_of(pa.table(dataset)) == {("low", "mid", "high")}
+    assert dataset.schema.equals(table.schema, check_metadata=True)
+
+
+def test_more_categories_than_their_indices_can_count(tmp_path):
+    parts = [levels([f"{letter}{n}" for n in range(100)], *range(100)) for letter in "abc"]
+    assert read(written(tmp_path, parts)).to_pylist() == pa.concat_tables(parts).to_pylist()
+
+
 def test_a_file_with_no_rows(tmp_path):
     file = rowcodec.open(written(tmp_path, TABLE[:0]))
     assert (len(file), list(file)) == (0, [])
