@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from rowcodec.errors import RowCodecError
 from rowcodec.files.dataset import Dataset
 
 try:
+    import cloudpickle
     import dask
     import dask.dataframe as dd
     import pandas as pd
@@ -18,6 +20,23 @@ except ImportError as error:
 
 _PARTITION_BYTES = 128 << 20
 _SAMPLE_ROWS = 256
+_OPEN_SOURCES = 8
+
+
+class _Shipped:
+    """A frozen snapshot that each process opens once, since a dataset may have many files."""
+
+    def __init__(self, source: Any) -> None:
+        self._pickled, self._use = cloudpickle.dumps(source), uuid.uuid4()
+
+    def open(self) -> Any:
+        return _unpickled(self._pickled, self._use)
+
+
+@lru_cache(_OPEN_SOURCES)
+def _unpickled(pickled: bytes, use: uuid.UUID) -> Any:
+    """`use` tells a folder from an earlier one of the same name."""
+    return cloudpickle.loads(pickled)
 
 
 def read(
@@ -37,18 +56,18 @@ def read(
     count = len(source)
     step = partition_rows or _rows_per_partition(source)
     ranges = [range(start, min(start + step, count)) for start in range(0, count or 1, step)]
-    reader = _PartitionReader(source, None if columns is None else list(columns), filters)
+    reader = _PartitionReader(_Shipped(source), None if columns is None else list(columns), filters)
     return dd.from_map(reader, ranges, meta=reader(range(0)), label="read-rowcodec")
 
 
 class _PartitionReader:
-    def __init__(self, source: Any, columns: list[str] | None, filters: Any) -> None:
+    def __init__(self, source: _Shipped, columns: list[str] | None, filters: Any) -> None:
         self._source, self._columns, self._filters = source, columns, filters
 
     def __call__(self, rows: range, columns: list[str] | None = None) -> Any:
         """Dask passes `columns` when it needs only some."""
         wanted = self._columns if columns is None else list(columns)
-        scan = self._source.scan(columns=wanted, filters=self._filters, rows=rows, threads=1)
+        scan = self._source.open().scan(columns=wanted, filters=self._filters, rows=rows, threads=1)
         # Arrow-backed, so that an integer column has one type with or without nulls.
         return scan.read_all().to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
 
@@ -75,7 +94,7 @@ def write(
     schema = schema or _schema_of(frame)
     job = uuid.uuid4().hex if key is None else key
     dataset = Dataset(folder)
-    append = dask.delayed(_append, pure=False)
+    append, target = dask.delayed(_append, pure=False), _Shipped(dataset)
     parts = frame.to_delayed()
     keys = [f"{job}/{number}/{len(parts)}" for number in range(len(parts))]
     if any(taken.rsplit("/", 2)[0] == job for taken in _keys_in(dataset) - set(keys)):
@@ -83,7 +102,7 @@ def write(
             f"key {job!r} was used with another number of partitions than {len(parts)}, so rows "
             "would be lost or doubled; repeat that job's partitions, or give a new key"
         )
-    dask.compute(*(append(part, dataset, schema, k) for part, k in zip(parts, keys, strict=True)))
+    dask.compute(*(append(part, target, schema, k) for part, k in zip(parts, keys, strict=True)))
     dataset.refresh()
     return dataset
 
@@ -108,6 +127,6 @@ def _schema_of(frame: Any) -> pa.Schema:
     return pa.schema(fields)
 
 
-def _append(part: Any, dataset: Dataset[Any], schema: pa.Schema, key: str) -> None:
+def _append(part: Any, dataset: _Shipped, schema: pa.Schema, key: str) -> None:
     table = pa.Table.from_pandas(part, preserve_index=False)
-    dataset.append(table, schema=schema, key=key, threads=1)
+    dataset.open().append(table, schema=schema, key=key, threads=1)

@@ -4,7 +4,6 @@ import codecs
 import os
 import re
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -24,6 +23,7 @@ from rowcodec.cli.unpack import unpack
 from rowcodec.files.format import COMPRESSIONS, Compression
 from rowcodec.files.locations import Location
 from rowcodec.files.part import Part
+from rowcodec.files.reader import Reader
 
 _PATH = click.Path(path_type=Path)
 _format = click.option(
@@ -70,8 +70,13 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _open(path: Path) -> Any:
-    return rowcodec.Dataset(path) if path.is_dir() else rowcodec.open(path)
+def _open(path: Path) -> Reader[Any]:
+    if not path.is_dir():
+        return rowcodec.open(path)
+    dataset = rowcodec.Dataset(path)
+    if not dataset.version:
+        raise InputError(f"{path} is a folder, but no dataset; name a row file in it")
+    return dataset
 
 
 def _open_part(path: Path) -> Part:
@@ -154,8 +159,8 @@ def unpack_command(
         scan = rows.scan(columns=list(columns) or None)
         batches = _reported(scan, len(rows), report)
         notes = unpack(scan.schema, batches, output, format_name, **options)
-        for note in notes:
-            warn(f"note: {note}")
+    for note in notes:
+        warn(f"note: {note}")
 
 
 def _require_distinct(output: Path, *inputs: Path) -> None:
@@ -225,14 +230,10 @@ def _explain(error: Exception) -> str:
     return " ".join(str(error).splitlines()) or type(error).__name__
 
 
-def run() -> int:
+def run(arguments: list[str]) -> int:
     """Run the command line and give its exit status. click itself keeps a closed pipe quiet."""
-    # Leaving through an exception removes the unfinished output.
-    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
-        if signal.getsignal(signal.Signals[name]) == signal.SIG_DFL:
-            signal.signal(signal.Signals[name], lambda number, _: sys.exit(128 + number))
     try:
-        return cli.main(prog_name="rowcodec", standalone_mode=False) or 0
+        return cli.main(arguments, prog_name="rowcodec", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -241,6 +242,6 @@ def run() -> int:
         return error.exit_code
     except click.Abort:
         return 128 + signal.SIGINT
-    except (rowcodec.RowCodecError, pa.ArrowException, OSError, MemoryError) as error:
+    except (rowcodec.RowCodecError, pa.ArrowException, OSError, MemoryError, UnicodeError) as error:
         warn(f"error: {_explain(error)}")
         return 1

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from rowcodec.cli.options import InputError
 from rowcodec.schema.arrow_types import is_list
 
+_INTERVAL = '{"months":%d,"days":%d,"nanoseconds":%d}'
 _TEXT = pa.large_string()
 # What JSON must escape, and what a terminal would act on.
 _UNPRINTABLE = r"[\p{Cc}\p{Zl}\p{Zp}\x{202a}-\x{202e}\x{2066}-\x{2069}]"
@@ -67,7 +68,7 @@ def plain_texts(values: pa.Array) -> pa.Array:
     if is_binary(kind):
         return _each(values, lambda raw: base64.b64encode(raw).decode())
     if pa.types.is_interval(kind):
-        return _each(values, lambda interval: json.dumps(interval._asdict()))
+        return _each(values, lambda span: _INTERVAL % tuple(span))
     if pa.types.is_floating(kind):
         return _floats(values)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,12 @@ from rowcodec.cli.formulas import guard
 from rowcodec.cli.options import InputError
 from rowcodec.files.drafts import LocalDraft
 from rowcodec.files.parallel import in_order
-from rowcodec.schema.arrow_types import child_fields, is_list, value_type, with_children
+from rowcodec.schema.arrow_types import child_fields, value_type, with_children
 
 _GROUP_SIZE = 64 << 20
 _TEXT_GROUP_SIZE = 4 << 20
-# ORC has no such types, and each of these holds all their values.
+# For each type that a format lacks, one that holds all its values.
+_PARQUET_STAND_INS = {pa.date64(): pa.date32(), pa.time32("s"): pa.time32("ms")}
 _ORC_STAND_INS = {
     pa.uint8(): pa.int16(),
     pa.uint16(): pa.int32(),
@@ -123,6 +125,10 @@ def _write_csv(
             quoted.append(is_text or pa.types.is_nested(kind) or pa.types.is_interval(kind))
             if cells[-1] is not text:
                 guarded.add(name)
+        if not all(quoted) and all(cell.null_count for cell in cells):
+            # Readers skip a row of bare delimiters, but take "" for a null number or date.
+            bare, index = reduce(pc.and_, (cell.is_null() for cell in cells)), quoted.index(False)
+            cells[index] = pc.if_else(bare, '""', cells[index])
         return texts.csv_lines(cells, quoted, delimiter)
 
     sink.write(spell(pa.record_batch([[name] for name in schema.names], schema.names)))
@@ -149,7 +155,10 @@ def _mapped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> 
 
 
 def _parquet_type(kind: pa.DataType) -> pa.DataType:
-    return value_type(kind) if pa.types.is_run_end_encoded(kind) else kind
+    kind = value_type(kind) if pa.types.is_run_end_encoded(kind) else kind
+    if pa.types.is_timestamp(kind) and kind.unit == "s":
+        return pa.timestamp("ms", kind.tz)
+    return _PARQUET_STAND_INS.get(kind, kind)
 
 
 def _orc_type(kind: pa.DataType) -> pa.DataType:
@@ -162,7 +171,7 @@ def _orc_type(kind: pa.DataType) -> pa.DataType:
         return pa.decimal128(kind.precision, kind.scale)
     if pa.types.is_fixed_size_binary(kind) and not pa.types.is_decimal(kind):
         return pa.binary()
-    if is_list(kind):
+    if pa.types.is_fixed_size_list(kind):
         return pa.list_(kind.value_field)
     return _ORC_STAND_INS.get(kind, kind)
 
@@ -170,10 +179,10 @@ def _orc_type(kind: pa.DataType) -> pa.DataType:
 def _write_orc(sink: pa.NativeFile, schema: pa.Schema, tables: Iterator[pa.Table]) -> list[str]:
     from pyarrow.orc import ORCWriter
 
-    lacking = pa.types.is_time, pa.types.is_duration, pa.types.is_interval
+    lacking = ("time", "duration", "interval", "list_view", "large_list_view")
     for field in schema:
-        if any(_holds(field.type, test) for test in lacking):
-            raise InputError(f"column {field.name!r} is {field.type}, which ORC lacks; use Parquet")
+        if any(_holds(field.type, getattr(pa.types, f"is_{name}")) for name in lacking):
+            raise InputError(f"column {field.name!r} is {field.type}, which ORC lacks; use Arrow")
     return _write_tables(sink, schema, tables, lambda sink, _: ORCWriter(sink), _orc_type)
 
 

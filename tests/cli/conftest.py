@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 import rowcodec
 from rowcodec.cli.commands import cli
-from rowcodec.cli.readers import csv, ndjson
+from rowcodec.cli.readers import blocks
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +33,5 @@ def pack_text(content, *options, name="in.csv"):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a few hundred rows span many blocks, as millions do otherwise."""
-    for reader in csv, ndjson:
-        monkeypatch.setattr(reader, "BLOCK_SIZE", 256)
-        monkeypatch.setattr(reader, "_HEAD_SIZE", 64)
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 256)
+    monkeypatch.setattr(blocks, "HEAD_SIZE", 64)

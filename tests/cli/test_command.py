@@ -19,6 +19,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rowcodec
+from rowcodec.cli import commands
+from tests.cli.bytecode import cached_bytecode  # noqa: F401
 from tests.cli.conftest import invoke, read_rows
 
 COMMAND = str(Path(sysconfig.get_path("scripts"), "rowcodec"))
@@ -102,7 +104,7 @@ def test_inspect():
     rowcodec.write(
         "t.rows", pa.table({"x": [n / 7 for n in range(2000)], "s": texts}), page_rows=100
     )
-    output = run("inspect", "t.rows").stdout
+    output = invoke("inspect", "t.rows").stdout
     assert "2,000 rows in 20 pages" in output
     assert re.search(r"^x +double$", output, re.MULTILINE)
     assert re.search(r"^ +8 +8 +1 +s +pointer to", output, re.MULTILINE)
@@ -113,7 +115,7 @@ def test_inspect():
 
 
 def test_verify(packed):
-    assert run("verify", "t.rows").stdout == "t.rows: ok, 3 rows\n"
+    assert invoke("verify", "t.rows").stdout == "t.rows: ok, 3 rows\n"
     damaged = bytearray(Path("t.rows").read_bytes())
     damaged[40] ^= 1
     Path("t.rows").write_bytes(damaged)
@@ -126,6 +128,8 @@ def test_verify(packed):
     ("arguments", "message"),
     [
         ("get t.rows 3", "row 3 is out of range"),
+        ("get t.rows 0 -c nope", "nope"),
+        ("verify .", "no dataset"),
         ("get t.rows first", "not a valid integer"),
         ("inspect bad.parquet", "not a row file"),
         ("pack absent.csv o.rows", "absent.csv: No such file"),
@@ -136,13 +140,14 @@ def test_verify(packed):
         ("unpack t.rows t.xlsx", "give --format"),
     ],
 )
-def test_an_error_is_one_line_and_changes_no_file(packed, arguments, message):
+def test_an_error_is_one_line_and_changes_no_file(packed, capfd, arguments, message):
     Path("bad.parquet").write_text("PAR1 and no more")
     Path("a.csv").write_text("a\n1\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    result = run(*arguments.split())
-    assert result.returncode and not result.stdout
-    assert re.fullmatch(f"rowcodec: error: .*{message}.*\n", result.stderr)
+    assert commands.run(arguments.split()) in (1, 2)
+    printed = capfd.readouterr()
+    assert not printed.out
+    assert re.fullmatch(f"rowcodec: error: .*{message}.*\n", printed.err)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 

@@ -115,6 +115,15 @@ def test_no_rows_keep_their_columns(name):
     assert read_rows().equals(empty)
 
 
+@pytest.mark.parametrize("columns", [["n"], ["s", "n"]])
+def test_a_last_row_of_nulls_survives_csv(columns):
+    table = pa.table({"s": ["x", None], "n": [1, None]}).select(columns)
+    rowcodec.write("in.rows", table)
+    invoke("unpack", "in.rows", "x.csv.gz")
+    invoke("pack", "x.csv.gz", "out.rows")
+    assert read_rows().equals(table)
+
+
 def test_a_dataset_unpacks_and_verifies():
     dataset = rowcodec.Dataset("parts")
     for n in range(2):

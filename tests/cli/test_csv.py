@@ -76,12 +76,14 @@ def test_a_saved_form_gives_the_clean_rows(form):
         (CLEAN.encode("cp1252"), "line 2 is not UTF-8", "--encoding"),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8", "--encoding"),
         ("a;b\n1.234;x\n12;y\n", "ambiguous numbers such as '1.234'", "--decimal"),
+        ("a\tb\n1.234\t1,5\n", "ambiguous numbers such as '1.234'", "--decimal"),
         ('a,b\n"1,234",x\n12,y\n', "ambiguous numbers such as '1,234'", "--decimal"),
         ('a,b\n"1,2",x\n"3,4",y\n', "ambiguous numbers", "--type a=string"),
         ("a,b;c\nd,e;f\n", "delimiter is ambiguous", "--delimiter"),
         (BODY, "line 1 may be data", "--no-header"),
         ("Goods,,Sales,\n" + CLEAN, "column 2 has no name", "--skip 1"),
-        ("Sales report,,,\n" + CLEAN, "line 1 fills 1 of the 4", "--skip 1"),
+        ("Sales report,,,\n" + CLEAN, "line 1 may be a title", "--skip 1"),
+        ("Sales, north\n\nname,n\nx,1\n", "line 1 may be a title", "--skip 2"),
         (f"{HEADER}\n,,EUR,\n{BODY}", "line 2 may hold units", "--units"),
         (CLEAN + "Total,,1241.25,\n", "may hold totals", "--totals"),
         (CLEAN + "4,Di\n", "line 5 should have 4 fields and has 2", "--delimiter"),
@@ -180,6 +182,7 @@ def test_headers():
     assert pack_text("1,2\n", "--no-header")[0].to_pylist() == [{"column1": 1, "column2": 2}]
     assert pack_text("2023,2024\n1,2\n", "--header")[0].to_pylist() == [{"2023": 1, "2024": 2}]
     assert pack_text(",a\n0,5\n")[0].to_pylist() == [{"column1": 0, "a": 5}]
+    assert pack_text("# one, two\n# three, four\nb,a\nx,5\n")[0].to_pylist() == [{"b": "x", "a": 5}]
     assert pack_text("#id,a\n0,5\n")[0].to_pylist() == [{"#id": 0, "a": 5}]
     assert pack_text("a,b\n")[0].equals(pa.schema({"a": "string", "b": "string"}).empty_table())
 

@@ -9,6 +9,7 @@ from distributed import Client, LocalCluster
 
 import rowcodec
 import rowcodec.dask
+from tests.cli.bytecode import cached_bytecode  # noqa: F401
 from tests.ecosystem.conftest import COUNT, TRADES
 
 
@@ -73,10 +74,10 @@ def test_a_frame_keeps_its_snapshot(tmp_path):
     dataset = rowcodec.Dataset(tmp_path)
     dataset.append(TRADES[:5])
     dataset.refresh()
-    frame = dataset.to_dask(columns=["id"], filters=[("id", ">=", 0)])
+    frame = dataset.to_dask()
     dataset.append(TRADES[5:9].append_column("new", [[1] * 4]))
     dataset.refresh()
-    assert frame.id.compute().tolist() == list(range(5))
+    assert rows_of(frame) == TRADES[:5].to_pylist()
     assert len(dataset.to_dask()) == 9
 
 
@@ -98,16 +99,15 @@ def test_pandas_columns_get_one_schema(tmp_path):
 
 
 def test_a_job_that_runs_again_adds_no_duplicates(dataset, tmp_path):
-    def fail_once(part, flag):
-        if len(part) and part.id.iloc[0] == 300 and not flag.exists():
-            flag.touch()
+    def fail_midway(part):
+        if len(part) and part.id.iloc[0] == 300:
             raise ConnectionError("the source went away")
         return part
 
     frame = rowcodec.dask.read(dataset, partition_rows=100)
-    frame = frame.map_partitions(fail_once, tmp_path / "failed", meta=frame._meta)
+    failing = frame.map_partitions(fail_midway, meta=frame._meta)
     with pytest.raises(ConnectionError):
-        rowcodec.dask.write(frame, tmp_path / "out", key="job")
+        rowcodec.dask.write(failing, tmp_path / "out", key="job")
     for _ in range(2):
         written = rowcodec.dask.write(frame, tmp_path / "out", key="job")
         assert sorted_rows(written) == TRADES.to_pylist()

@@ -12,7 +12,10 @@ import pyarrow as pa
 from rowcodec.cli.formats import compression_of
 from rowcodec.cli.options import InputError
 
+BLOCK_SIZE = 4 << 20
+HEAD_SIZE = 64 << 10
 MAX_RECORD = 256 << 20
+_REUSED_MEMORY = 31 << 20
 BOM = "\ufeff".encode()
 
 
@@ -48,6 +51,11 @@ def _count_lines(data: bytearray) -> int:
     return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
 
 
+def block_size(columns: int) -> int:
+    """Wide files get larger blocks, as each column of a block has a fixed cost."""
+    return BLOCK_SIZE * min(columns // 512 + 1, 16)
+
+
 def after_last_line(data: bytearray, end: int | None = None) -> int:
     """The position after the last line end before `end`, or 0. It never parts CR from LF."""
     end = len(data) if end is None else end
@@ -70,11 +78,11 @@ class TextFile:
     def close(self) -> None:
         self._stream.close()
 
-    def peek(self, size: int, lines: int) -> Block:
-        """Whole lines from the start: `size` bytes of them, or as many as it takes for `lines`."""
-        while self._read(max(size, len(self._pending))):
+    def peek(self, lines: int) -> Block:
+        """A sample of whole lines from the start, and no fewer than `lines`."""
+        while self._read(max(HEAD_SIZE, len(self._pending))):
             held = len(self._pending)
-            if held > MAX_RECORD or (held > size and _count_lines(self._pending) > lines):
+            if held > MAX_RECORD or (held > HEAD_SIZE and _count_lines(self._pending) > lines):
                 return Block(self._pending[: after_last_line(self._pending)], lambda: 0)
         return Block(self._pending.copy(), lambda: 0)
 
@@ -86,12 +94,14 @@ class TextFile:
         self._offset += size
         return Block(data, lines_before, self._raw.tell() / self._raw.size())
 
-    def blocks(self, size: Callable[[], int], cut: Callable[[bytearray], int]) -> Iterator[Block]:
+    def blocks(self, size: int, cut: Callable[[bytearray], int]) -> Iterator[Block]:
         """The rest of the file. `cut` finds the end of the last whole record, or gives 0."""
-        while self._read(max(size(), len(self._pending))):
-            if end := cut(self._pending):
+        # Once it has freed this much, glibc reuses the blocks' memory and spares the page faults.
+        np.empty(_REUSED_MEMORY, np.uint8)
+        while self._read(max(size, len(self._pending))):
+            while end := cut(self._pending):
                 yield self.take(end)
-            elif len(self._pending) > MAX_RECORD:
+            if len(self._pending) > MAX_RECORD:
                 raise InputError(
                     f"the record at line {self._lines_before(self._offset) + 1} is over "
                     f"{MAX_RECORD >> 20} MiB; look there for a quote that is never closed"
@@ -115,7 +125,7 @@ class TextFile:
     def _lines_before(self, offset: int) -> int:
         count = 0
         with closing(TextFile(self._path, self._encoding)) as file:
-            for block in file.blocks(lambda: 1 << 20, after_last_line):
+            for block in file.blocks(1 << 20, after_last_line):
                 count += _count_lines(block.data[:offset])
                 if (offset := offset - len(block.data)) <= 0:
                     break

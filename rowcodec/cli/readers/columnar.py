@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from rowcodec.cli.options import Options
 from rowcodec.cli.readers.merging import cast_exactly, merge
-from rowcodec.cli.readers.source import Part, in_parallel
+from rowcodec.cli.readers.source import Part, in_parallel, read_ahead
 
-_PART_SIZE = 8 << 20
-_MAX_PART_ROWS = 1 << 16
+_PART_SIZE = 16 << 20
+_SAMPLE_ROWS = 256
+_MAX_PART_ROWS = 1 << 17
 
 
 class ColumnarReader:
@@ -66,10 +67,13 @@ def _parquet(path: Path) -> Iterator[Part]:
         file = open_file("us")
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     row_size = max((g.total_byte_size // g.num_rows for g in groups if g.num_rows), default=0)
+    # Dictionaries make a row look smaller than it is once decoded.
+    if sample := next(file.iter_batches(_SAMPLE_ROWS, use_threads=False), None):
+        row_size = max(row_size, sample.get_total_buffer_size() // len(sample))
     rows = min(_MAX_PART_ROWS, _PART_SIZE // max(row_size, 1) + 1)
     yield Part(file.schema_arrow.empty_table(), 0.0)
     done = 0
-    for batch in file.iter_batches(rows):
+    for batch in read_ahead(file.iter_batches(rows)):
         done += len(batch)
         yield Part(pa.Table.from_batches([batch]), done / file.metadata.num_rows)
 

@@ -1,5 +1,6 @@
 """Finds each text column's type from all of its values, by ruling readings out."""
 
+import re
 import threading
 from bisect import bisect_left
 
@@ -19,7 +20,8 @@ from rowcodec.cli.readers.readings import (
 
 MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 _PROBE = 8  # values that rule out most readings, before a whole block is tried
-_LOOKS_TYPED = r"^\PL{0,3}\pN[\PL]*\pL{0,3}$"
+_LOOKS_TYPED = r"^\PL{0,3}\pN(\PL|[eE]\d)*\pL{0,3}$"
+_MAY_BE_TYPED = re.compile(r"\d|^(true|false|[+-]?(nan|inf))", re.IGNORECASE)
 _PLAIN_VALUE = r"^(-?(0|[1-9]\d{0,14})(\.\d{1,15})?|\d{4}-\d\d-\d\d.*)$"
 
 
@@ -78,6 +80,8 @@ class Column:
         if not len(present):
             return text if _keeps_text(earlier) else pa.nulls(len(text), earlier.type)
         readings = self._readings
+        if not readings[0].chosen and not _MAY_BE_TYPED.search(present[0].as_py()):
+            readings = [TEXT]
         while (values := _attempt_with_probe(readings[0], present, cleaned)) is None:
             if len(readings) == 1:
                 raise InputError(
@@ -107,7 +111,9 @@ class Column:
         if best.spelling == DAY_FIRST:
             return [r for r in readings if r.spelling == MONTH_FIRST and r.type == best.type]
         may_group = best.spelling == DECIMAL_POINT or (
-            best.spelling is None and self._delimiter == ";" and pa.types.is_floating(best.type)
+            best.spelling is None
+            and self._delimiter not in (None, ",")
+            and pa.types.is_floating(best.type)
         )
         if may_group:
             # 1.234 is a whole number if its point marks thousands, and 1,234 is not one otherwise.
@@ -116,7 +122,7 @@ class Column:
             return [r for r in readings if r.spelling == DECIMAL_COMMA and r.type in kinds]
         return []
 
-    def conclude(self) -> list[str]:
+    def conclude(self, beside_decimal_commas: bool = False) -> list[str]:
         """Refuse a column that can still be read in two ways, and tell what was not plain."""
         reading, name = self.reading, f"column {self.name!r}"
         as_text = f"--type {self.name}=string"
@@ -130,6 +136,8 @@ class Column:
                 f"{name} has ambiguous dates such as {self._disputed!r}, day or month first; "
                 f"give --date-order dmy, --date-order mdy or {as_text}"
             )
+        if reading.spelling is None and self._delimiter != ";" and not beside_decimal_commas:
+            rivalled = []  # nothing about this file suggests that 1.234 is over a thousand
         listlike = reading.spelling == DECIMAL_COMMA and self._delimiter == ","
         if self._disputed and (rivalled or (listlike and not reading.chosen)):
             raise InputError(

@@ -19,16 +19,19 @@ from numpy.typing import NDArray
 from rowcodec.cli.formats import suffix_of
 from rowcodec.cli.formulas import unguard
 from rowcodec.cli.options import InputError, Options
-from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line
+from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line, block_size
 from rowcodec.cli.readers.columns import Column
 from rowcodec.cli.readers.dialect import Dialect, sniff
 from rowcodec.cli.readers.quotes import after_last_record, first_bad_quote
-from rowcodec.cli.readers.readings import Reading, readings_of_cells, readings_of_type
-from rowcodec.cli.readers.source import Part, in_parallel
+from rowcodec.cli.readers.readings import (
+    DECIMAL_COMMA,
+    Reading,
+    readings_of_cells,
+    readings_of_type,
+)
+from rowcodec.cli.readers.source import Part, in_parallel, single_chunk
 
-BLOCK_SIZE = 4 << 20
-_COLUMNS_PER_BLOCK = 512  # wider files get larger blocks, as each column has a fixed cost
-_HEAD_SIZE = 64 << 10
+_NULL_CELLS = 1 << 22
 _TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum):?\s*$"
 _QUOTE_REMEDY = 'write a quote inside quotes as "", or give --escape or --delimiter'
 
@@ -66,12 +69,14 @@ class CsvReader:
         notes = [f"{path}: {note}" for path, notes in self._notes.items() for note in notes]
         if self._unguarded:
             notes.append("removed the apostrophe that guards text such as '=1+1; see --raw-text")
-        return notes + [note for column in self._columns.values() for note in column.conclude()]
+        columns = self._columns.values()
+        has_commas = any(column.reading.spelling == DECIMAL_COMMA for column in columns)
+        return notes + [note for column in columns for note in column.conclude(has_commas)]
 
     def read(self, path: Path) -> Iterator[Part]:
         options = self._options
         with closing(TextFile(path, options.encoding)) as file:
-            head = file.peek(_HEAD_SIZE, (options.skip or 0) + 8).text()
+            head = file.peek((options.skip or 0) + 8).text()
             dialect = sniff(head, options, suffix_of(path))
             file.take(dialect.start)
             self._notes[path] = notes = list(dialect.notes)
@@ -92,11 +97,11 @@ class CsvReader:
         return self._columns[name]
 
     def _blocks(self, file: TextFile, dialect: Dialect) -> Iterator[Block]:
-        size = max(BLOCK_SIZE, len(dialect.names) * BLOCK_SIZE // _COLUMNS_PER_BLOCK)
+        size = block_size(len(dialect.names))
         if dialect.padded or self._options.escape:
-            lines = file.blocks(lambda: size, after_last_line)
+            lines = file.blocks(size, after_last_line)
             return _standardized(lines, dialect, self._options.escape)
-        return file.blocks(lambda: size, partial(after_last_record, delimiter=dialect.delimiter))
+        return file.blocks(size, partial(after_last_record, delimiter=dialect.delimiter))
 
     def _restore(self, text: pa.Array) -> pa.Array:
         restored = text if self._options.raw_text else unguard(text)
@@ -154,7 +159,7 @@ class CsvReader:
 
 def _null_rows(like: _Parsed, count: int) -> Iterator[Part]:
     schema = like.table.schema
-    step = max(BLOCK_SIZE // len(schema), 1)
+    step = max(_NULL_CELLS // len(schema), 1)
     for start in range(0, count, step):
         arrays = [pa.nulls(min(step, count - start), field.type) for field in schema]
         yield Part(pa.table(arrays, schema=schema), like.progress)
@@ -208,7 +213,7 @@ def _cells(block: Block, dialect: Dialect) -> pa.RecordBatch:
             f"line {line} should have {row.expected_columns} fields and has {row.actual_columns}: "
             f"{row.text[:60]!r}; mend it, or give --delimiter or --skip"
         ) from None
-    arrays = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    arrays = list(map(single_chunk, table.columns))
     for number, (name, text) in enumerate(zip(dialect.names, arrays, strict=True), 1):
         if name is None and pc.match_substring_regex(text, r"\S").true_count:
             raise InputError(f"column {number} has values but no name; name it, or give --header")
@@ -221,11 +226,10 @@ def _as_mask(flags: pa.Array) -> NDArray[np.bool]:
 
 
 def _empty_rows(cells: pa.RecordBatch) -> NDArray[np.bool]:
-    """The rows of bare delimiters, or of nothing but "" where there are several columns."""
+    """The rows of bare delimiters."""
     empty = np.ones(len(cells), bool)
     for text in cells.columns:
-        shortest = 0 if cells.num_columns == 1 else 1
-        empty &= ~_as_mask(pc.greater_equal(pc.binary_length(text), shortest))
+        empty &= _as_mask(text.is_null())
         if not empty.any():
             break
     return empty
@@ -272,7 +276,7 @@ def _standardized(blocks: Iterator[Block], dialect: Dialect, escape: str | None)
         try:
             for row in reader:
                 writer.writerow(row)
-                if out.tell() >= BLOCK_SIZE:
+                if out.tell() >= block_size(len(row)):
                     break
         except csv.Error as error:
             line = lines_before(reader.line_num)

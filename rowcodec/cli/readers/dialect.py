@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 
 import attrs
 
@@ -42,6 +42,10 @@ class _Record:
     def extent(self) -> int:
         """The number of cells up to the last that holds something."""
         return max((n for n, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+
+    @property
+    def has_data(self) -> bool:
+        return any(_DATA_CELL.fullmatch(cell.strip()) for cell in self.cells)
 
     @property
     def is_comment(self) -> bool:
@@ -133,22 +137,31 @@ def _find_table(records: list[_Record]) -> int:
     width, _ = _usual_width(records)
     extent = max((r.extent for r in records if len(r.cells) == width), default=1)
 
-    def is_above_table(record: _Record) -> bool:
-        if record.is_comment and len(record.cells) != width:
+    def header_follows(n: int) -> bool:
+        return [record.has_data for record in records[n + 1 : n + 3]] == [False, True]
+
+    def is_above_table(n: int) -> bool:
+        record, below = records[n], records[min(n + 1, len(records) - 1)]
+        # A header may start with # too, as in `#id,name`.
+        if record.is_comment and (len(record.cells) != width or header_follows(n)):
+            return True
+        if record.cells[0].startswith("# ") and below is not record and below.is_comment:
+            return True
+        if record.end_line < below.first_line and header_follows(n):
             return True
         return len(record.cells) < extent or record.extent == 1 < extent
 
-    at = next((n for n, record in enumerate(records) if not is_above_table(record)), 0)
+    at = next(filterfalse(is_above_table, range(len(records))), 0)
     if not at:
         return 0
     set_apart = records[at - 1].end_line < records[at].first_line
     for record in records[:at]:
-        is_title = len(record.cells) == 1 and (set_apart or extent > 2)
+        is_title = len(record.cells) == 1 and extent > (1 if set_apart else 2)
         is_label = set_apart and record.extent * 2 <= extent
         if not (record.is_comment or is_title or is_label):
             raise InputError(
-                f"line {record.first_line + 1} fills {record.extent} of the {extent} fields that "
-                f"the rows have; give --skip {records[at].first_line} if the table starts below "
+                f"line {record.first_line + 1} may be a title; it fills {record.extent} of the "
+                f"{extent} fields; give --skip {records[at].first_line} if the table starts below "
                 "it, --skip 0 if it is the header, or another --delimiter"
             )
     return at

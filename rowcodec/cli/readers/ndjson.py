@@ -14,14 +14,13 @@ import pyarrow.json
 
 from rowcodec.cli.options import InputError, Options
 from rowcodec.cli.readers import json_shape
-from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line
+from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line, block_size
 from rowcodec.cli.readers.columns import Column
 from rowcodec.cli.readers.json_shape import Number, Shape
 from rowcodec.cli.readers.readings import readings_of_strings, readings_of_type
-from rowcodec.cli.readers.source import Part, in_parallel
+from rowcodec.cli.readers.source import Part, in_parallel, single_chunk
 
-BLOCK_SIZE = 4 << 20
-_HEAD_SIZE = 32 << 10
+_FEW_FIELDS = 64
 _NATIVE_NUMBERS = (pa.int64(), pa.uint64(), pa.float64())
 # More digits than any float64 needs, with the point at each place it can take.
 _LONG_FRACTION = "|".join(
@@ -60,28 +59,36 @@ class NdjsonReader:
 
     def read(self, path: Path) -> Iterator[Part]:
         with closing(TextFile(path, self._options.encoding)) as file:
-            head = file.peek(_HEAD_SIZE, 1)
-            self._learn(head)
+            self._learn(file.peek(1))
             rows = 0
-            for part in in_parallel(self._parse, file.blocks(self._block_size, after_last_line)):
+            for part in in_parallel(self._parse, file.blocks(block_size(self._size), self._cut)):
                 rows += part.table.num_rows
                 yield part
-            if not rows or not self._schema:
-                raise InputError("the file is empty: it has no JSON object with a key")
+            if not rows:
+                raise InputError("the file is empty: it has no JSON object")
 
-    def _block_size(self) -> int:
+    def _cut(self, data: bytearray) -> int:
         # A sparse record of ten bytes still takes a cell in every column.
-        return min(BLOCK_SIZE, json_shape.MAX_CELLS * 8 // self._size)
+        if self._size > _FEW_FIELDS:
+            ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+            most = json_shape.MAX_CELLS // 2 // self._size
+            if len(ends) > most:
+                return int(ends[most]) + 1
+        return after_last_line(data)
 
     def _parse(self, block: Block) -> Part:
         table = self._parse_known(block)
         if table is None:
             table = self._learn(block)
-        for index, field in enumerate(table.schema):
-            if field.type == pa.string():
-                values = self._string_column(field.name).read(table[index].combine_chunks())
-                table = table.set_column(index, field.name, values)
-        return Part(table, block.progress)
+        if len(table) and not table.num_columns:
+            raise InputError("the first JSON objects have no keys, so they make no columns")
+        columns = [
+            self._string_column(name).read(single_chunk(values))
+            if values.type == pa.string()
+            else values
+            for name, values in zip(table.column_names, table.columns, strict=True)
+        ]
+        return Part(pa.table(columns, table.column_names), block.progress)
 
     def _string_column(self, name: str) -> Column:
         if name not in self._strings:

@@ -1,6 +1,7 @@
 """What the readers of all formats share."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -37,7 +38,20 @@ class Reader(Protocol):
         """Once all is read: refuse what is still ambiguous, and say what the user should know."""
 
 
+def single_chunk(values: pa.ChunkedArray) -> pa.Array:
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()  # which copies
+
+
 def in_parallel(work: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
     """Map on all cores, in order. The first item goes alone, as it settles the column types."""
     yield from map(work, islice(items, 1))
     yield from in_order(work, items, pa.cpu_count())
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Fetch each item on another thread, while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
