@@ -17,7 +17,7 @@ from rowcodec.jit.pyobjects import Object, tuple_items
 from rowcodec.jit.records import Record, Table, Word, address_of
 from rowcodec.jit.values import WORD, Address
 
-_DATA_WORDS = 8
+_DATA_WORDS = 12
 _new_function = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )

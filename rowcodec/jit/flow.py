@@ -271,6 +271,10 @@ def call(key: Hashable, body: Callable[..., Operand], *arguments: Operand) -> In
     return Int(emitter().call(function, [lift(argument).llvm for argument in arguments]))
 
 
+def address_of_function(key: Hashable, body: Callable[..., Operand], arity: int) -> Address:
+    return Int(emitter().ptrtoint(_builder().owner.function(key, body, arity), _WORD_TYPE))
+
+
 def checked(result: Int) -> Int:
     """Fail if the call that gave `result` failed."""
     failure().jump_if(result < 0)
@@ -296,7 +300,7 @@ def c_int(result: Int) -> Int:
     return result.resize(4).resize(WORD)
 
 
-def differ(first: Address, second: Address, size: Operand) -> Bool:
-    """Whether two runs of bytes differ."""
+def compare(first: Address, second: Address, size: Operand) -> Int:
+    """Negative, zero or positive, as one run of bytes sorts before, with or after another."""
     pointers = (emitter().inttoptr(address.llvm, POINTER) for address in (first, second))
-    return call_library("memcmp", *pointers, size, returns=integer_type(4)).resize(WORD) != 0
+    return call_library("memcmp", *pointers, size, returns=integer_type(4)).resize(WORD)

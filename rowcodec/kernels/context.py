@@ -24,6 +24,8 @@ class Context(Record):
     capacity = Word()
     buffer = Word()
     """The bytes object that holds the output once it has outgrown the stack."""
+    usual_size = Word()
+    """The size of the last result, to which the output grows first."""
     row_start = Word()
     held = Word()
     """A Python object that the kernel owns until it needs this word again."""
@@ -47,6 +49,7 @@ class Reason(enum.IntEnum):
     """Python code raised; the exception says why."""
     NULL = enum.auto()
     ABSENT = enum.auto()
+    NONE_FOR_ABSENT = enum.auto()
     OUT_OF_RANGE = enum.auto()
     INEXACT = enum.auto()
     OUTSIDE_HINT = enum.auto()

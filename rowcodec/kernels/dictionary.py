@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rowcodec.jit.flow import Label, Variable, call, differ, either, for_range, leave, loop, when
+from rowcodec.jit.flow import Label, Variable, call, compare, either, for_range, leave, loop, when
 from rowcodec.jit.memory import CHUNK, Span, Vector
 from rowcodec.jit.records import Record, Table, Word, address_of
 from rowcodec.jit.values import WORD, Address, Bool, Int, lift, minimum
@@ -92,7 +92,7 @@ def _code_of_long(address: Address, start: Address, size: Int) -> int:
     def differs(known: Known) -> Bool:
         result = Variable(1)
         with when(known.length == size):
-            result.set(differ(known.start, start, size).as_int())
+            result.set(compare(known.start, start, size))
         return result.get() != 0
 
     absent = Label()

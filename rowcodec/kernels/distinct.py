@@ -1,14 +1,15 @@
-"""Checking that no two elements of a written array have the same bytes."""
+"""Keys and set elements, once written: checking that none repeats, and sorting them."""
 
 from functools import partial
 
 from rowcodec.jit import memory
 from rowcodec.jit.flow import (
     Variable,
+    address_of_function,
     block,
     call,
     call_library,
-    differ,
+    compare,
     either,
     failure,
     finally_,
@@ -34,6 +35,11 @@ def require_distinct(site: Site, frame: ArrayFrame, array: Address, count: Opera
         key = _repeats, frame, width
         status = call(key, partial(_repeats, frame, width), array, count)
         site.require(status == 0, Reason.DUPLICATE)
+
+
+def sort_slots(slots: Address, count: Operand, width: int) -> None:
+    order = address_of_function((sort_slots, width), partial(compare, size=width), 2)
+    call_library("qsort", slots, count, width, order)
 
 
 def _repeats(frame: ArrayFrame, width: int | None, array: Address, count: Int) -> int:
@@ -71,7 +77,7 @@ def _repeats(frame: ArrayFrame, width: int | None, array: Address, count: Int) -
             free.jump_if(occupant == 0)
             other = element(occupant - 1)
             with when(lift(other.size) == data.size):
-                failure().jump_unless(differ(other.start, data.start, data.size))
+                failure().jump_if(compare(other.start, data.start, data.size) == 0)
             position.set(position.get() + _BUCKET_WIDTH & size - 1)
         bucket.store(index + 1, _BUCKET_WIDTH)
     return 0

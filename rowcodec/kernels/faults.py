@@ -22,6 +22,7 @@ _DAMAGED = "; the row is damaged or cut short"
 _MESSAGES = {
     Reason.NULL: "expected {expected}, got null; give a value, or make the field nullable",
     Reason.ABSENT: "expected {expected}, but the key is missing; add it or make the field nullable",
+    Reason.NONE_FOR_ABSENT: "expected {expected}, got None; leave the key out",
     Reason.OUT_OF_RANGE: "expected {expected}, got {got}, which is out of range",
     Reason.INEXACT: "expected {expected}, got {got}, which would be rounded",
     Reason.OUTSIDE_HINT: "expected {expected}, got {got}",
@@ -35,7 +36,7 @@ _MESSAGES = {
     Reason.BAD_COUNT: "expected a length that fits in the row, got {number}" + _DAMAGED,
     Reason.BAD_POINTER: "expected bytes within the row, got (offset, size) {target}" + _DAMAGED,
     Reason.BAD_CODE: "expected the code of a known value, got {number}; the row is damaged",
-    Reason.DUPLICATE: "expected distinct keys or elements, but two are equal once stored",
+    Reason.DUPLICATE: "expected distinct keys or elements, but two collide once stored",
     Reason.NOT_A_BUFFER: "expected a row as bytes or another contiguous buffer: {cause}",
     Reason.BAD_HEADER: (
         "expected the header {headers}, got {header:#018x}: the row was written with another "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -12,7 +13,7 @@ from rowcodec.jit.memory import Span
 from rowcodec.jit.values import Address, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import Dictionary, StoredEntry
-from rowcodec.kernels.distinct import require_distinct
+from rowcodec.kernels.distinct import require_distinct, sort_slots
 from rowcodec.kernels.members import Position, each_member
 from rowcodec.kernels.numbers import convert, sample_of
 from rowcodec.kernels.output import NullBits, Output
@@ -27,6 +28,16 @@ class Code(NamedTuple):
     position: Int
 
 
+class Order(enum.Enum):
+    """What the writer has to do about the elements of an array, once they are bytes."""
+
+    ANY = enum.auto()
+    DISTINCT = enum.auto()
+    """Check that none repeats."""
+    BYTES = enum.auto()
+    """That, and sort them. They are inline, and none is null."""
+
+
 class Items(NamedTuple):
     """The elements of a list, or the keys or the values of a map."""
 
@@ -36,7 +47,7 @@ class Items(NamedTuple):
     """Where they lie side by side as their declared type, if all are valid and none is null."""
     label: Callable[[Int], AbstractContextManager[None]] | None = None
     """Puts something better than an index in the path of a failure."""
-    check_distinct: bool = False
+    order: Order = Order.ANY
 
 
 class Source(Protocol):
@@ -126,8 +137,10 @@ class Writer:
             with for_range(0, count) as index, (items.label or site.inside)(index):
                 position = Position(index * frame.stride + slots, index + bitmap)
                 self.slot(element, items.at(index), NullBits(output, start), position)
-        if items.check_distinct and output.stores:
+        if items.order is not Order.ANY and output.stores:
             require_distinct(site, frame, output.address(start), count)
+        if items.order is Order.BYTES:
+            sort_slots(output.address(start + slots), count, frame.stride)
 
     def _array_frame(self, site: Site, frame: ArrayFrame, count: Operand, packed: bool) -> Int:
         output, size = self.output, frame.size(count)

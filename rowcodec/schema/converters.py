@@ -1,6 +1,6 @@
 """Users' conversions, and the converters that bend a Python type to the shape of a struct."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -35,23 +35,6 @@ def chained(conversion: Conversion, inner: Converter | None) -> Converter:
     if inner is None:
         return Converter(encode, conversion.decode)
     return Converter(encode, lambda value: conversion.decode(inner.decode(value)))
-
-
-def absent_as_null(keys: Sequence[str]) -> Converter:
-    """For a TypedDict in which null means that one of `keys` is absent."""
-    optional = frozenset(keys)
-
-    def encode(record: object) -> object:
-        if isinstance(record, Mapping):
-            for key in keys:
-                if key in record and record[key] is None:
-                    raise Refusal(f"the key {key!r} cannot be None; leave it out")
-        return record
-
-    def decode(record: dict[str, Any]) -> dict[str, Any]:
-        return {k: value for k, value in record.items() if value is not None or k not in optional}
-
-    return Converter(encode, decode)
 
 
 def reordered(cls: Any, stored_names: Sequence[str]) -> Converter:

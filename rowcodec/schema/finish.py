@@ -7,9 +7,11 @@ again on a stand-in whose fields keep their stored values.
 
 import copy
 import dis
+import inspect
 import types
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from rowcodec.errors import Refusal
@@ -17,6 +19,7 @@ from rowcodec.schema.snapshot import Snapshot, field_names
 
 _HASH_CACHE = "_attrs_cached_hash"
 _NOT_INHERITED = frozenset({"__dict__", "__weakref__", "__slots__", "__del__", "__new__"})
+_REACH_SELF = frozenset({"super", "locals", "vars", "eval", "exec"})
 # A loop that waits for a field to change would never end on the stand-in.
 _MOST_WRITES = 1_000_000
 _MOST_COPIES = 1_000
@@ -26,11 +29,35 @@ def finisher(cls: type, hook: str, arguments: tuple[Any, ...]) -> Callable[[Any]
     """What to call on an instance of `cls` once its fields are filled, if anything."""
     code = getattr(cls.__hash__, "__code__", None)
     caches_hash = code is not None and _HASH_CACHE in code.co_names
-    if hasattr(cls, hook):
+    if hasattr(cls, hook) and not _touches_only(
+        inspect.getattr_static(cls, hook), field_names(cls)
+    ):
         derive = _Deriver(cls, hook, arguments, caches_hash)
         if cls.__dictoffset__ or derive.spare_slots:
             return derive
     return _clear_hash if caches_hash else None
+
+
+def _touches_only(hook: object, fields: list[str]) -> bool:
+    """Whether a hook uses `self` just to get and set these fields, and so can derive nothing."""
+    if not isinstance(hook, types.FunctionType) or not hook.__code__.co_argcount:
+        return False
+    code = hook.__code__
+    own = code.co_varnames[0]
+    if own in code.co_cellvars or not _REACH_SELF.isdisjoint(code.co_names):
+        return False
+    for step, following in pairwise(dis.get_instructions(code)):
+        # One instruction can name two variables; the last is the one that an attribute is of.
+        *others, last = (
+            step.argval if isinstance(step.argval, tuple) and step.argval else [step.argval]
+        )
+        if "FAST" in step.opname and own in (*others, last):
+            is_field = (
+                following.opname in ("LOAD_ATTR", "STORE_ATTR") and following.argval in fields
+            )
+            if own in others or not is_field:
+                return False
+    return True
 
 
 def _clear_hash(instance: object) -> None:

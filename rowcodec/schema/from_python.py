@@ -15,7 +15,7 @@ from rowcodec.errors import SchemaError
 from rowcodec.schema import fory as fory_types
 from rowcodec.schema.annotations import Resolved, Scope, resolve
 from rowcodec.schema.arrow_types import child_fields, is_list, list_size, plain_type, with_children
-from rowcodec.schema.converters import Conversion, absent_as_null, chained, reordered
+from rowcodec.schema.converters import Conversion, chained, reordered
 from rowcodec.schema.fory import require_fory_types
 from rowcodec.schema.from_arrow import field_from_arrow
 from rowcodec.schema.hints import has_hints, nested_hint_error
@@ -258,7 +258,7 @@ class _Walker:
         if self._fory and cls is not tuple:
             members = sorted(members, key=lambda member: member.name)
         may_lack_keys = is_typed_dict(cls)
-        fields, absent = [], []
+        fields = []
         for member in members:
             name = member.name
             inner = place.child(
@@ -267,13 +267,11 @@ class _Walker:
             found = resolve(member.annotation, member.scope, inner.path, self._conversion)
             field = self._resolved(found, inner)
             if may_lack_keys and not field.nullable and _may_be_absent(cls, name, found):
-                field = as_nullable(field)
-                absent.append(name)
+                field = attrs.evolve(as_nullable(field), null_is_absent=True)
             if member.default is not None:
                 field = attrs.evolve(field, default=member.default)
             fields.append(self._boxed(field))
-        shape = Struct(tuple(fields), record.cls, record.finish)
-        converter = absent_as_null(absent) if absent else None
+        shape, converter = Struct(tuple(fields), record.cls, record.finish), None
         if issubclass(cls, tuple) and members != record.members:
             shape, converter = Struct(shape.fields, tuple), reordered(cls, [f.name for f in fields])
         return _nested(shape, fields, pa.struct([f.arrow for f in fields]), place, converter)

@@ -160,5 +160,5 @@ def flag_field(cls: type[enum.Flag], arrow: pa.Field, path: str) -> Field:
             raise mismatch(f"bits of {cls.__name__}", number)
         return flag
 
-    converter = Converter(encode, decode)
+    converter = Converter(encode, decode, cls)
     return attrs.evolve(field, type=scalar, arrow=with_hints(arrow, scalar), converter=converter)

@@ -76,6 +76,8 @@ class Converter:
 
     encode: Callable[[Any], Any]
     decode: Callable[[Any], Any]
+    flag: type[enum.Flag] | None = None
+    """A class whose own instances `encode` just takes the value of."""
 
 
 @attrs.frozen(eq=False)
@@ -97,6 +99,8 @@ class Field:
     """As declared (dictionary, extension, large and view forms kept), with hints at every depth."""
     converter: Converter | None = None
     default: Default | None = None
+    null_is_absent: bool = False
+    """Whether this is a key that a TypedDict may lack, but that may not be None."""
 
     @property
     def children(self) -> tuple[Field, ...]:

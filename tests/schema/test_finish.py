@@ -18,7 +18,8 @@ def rebuilt(original, **changes):
     for field in struct.fields:
         value = changes.get(field.name, getattr(original, field.name))
         object.__setattr__(instance, field.name, value)
-    struct.finish(instance)
+    if struct.finish:
+        struct.finish(instance)
     return instance
 
 

@@ -321,12 +321,12 @@ def test_absent_typed_dict_keys_are_null():
 
     root = root_from_annotation(Event)
     assert [field.nullable for field in root.children] == [True, True, False, True]
-    decoded = root.converter.decode({"maybe": None, "surely": None, "id": 1, "note": "n"})
-    assert decoded == {"surely": None, "id": 1, "note": "n"}
-    with raises(Refusal, "'note'", "leave it out"):
-        root.converter.encode({"id": 1, "note": None})
-    either = root_from_annotation(Either)
-    assert either.children[0].nullable and either.converter is None
+    codec, event = rowcodec.builder(Event).build(), {"surely": None, "id": 1, "note": "n"}
+    assert codec.decode(codec.encode(event)) == event
+    with raises(rowcodec.EncodeError, "$.note", "leave the key out"):
+        codec.encode({"id": 1, "note": None})
+    either = rowcodec.builder(Either).build()
+    assert either.decode(either.encode({})) == {"note": None}
 
 
 PATH = Conversion(pathlib.PurePosixPath, str, str, pathlib.PurePosixPath)

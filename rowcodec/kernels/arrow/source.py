@@ -12,7 +12,7 @@ from rowcodec.kernels.arrow.inputs import Column
 from rowcodec.kernels.arrow.physical import VIEW_INLINE, VIEW_SIZE, Buffers
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.numbers import convert, is_always_valid, load_number, require_valid
-from rowcodec.kernels.writer import Items
+from rowcodec.kernels.writer import Items, Order
 
 _BYTES_AHEAD = 512
 
@@ -150,7 +150,8 @@ def _viewed_bytes(site: Site, view: Address, size: Int) -> Span:
 
 
 def _items(site: Site, which: int, start: Int, count: Int) -> Items:
-    element, is_distinct = site.child(which), site.form.is_distinct and which == 0
+    element = site.child(which)
+    order = Order.DISTINCT if site.form.is_distinct and which == 0 else Order.ANY
     form, storage, packed = element.form, element.step.storage, None
     is_plain = form.physical.buffers is Buffers.FIXED and not (form.encodings or form.has_nulls)
     if (
@@ -160,4 +161,4 @@ def _items(site: Site, which: int, start: Int, count: Int) -> Items:
         and is_always_valid(form.primitive)
     ):
         packed = Column(element.entry).values + start * form.physical.width
-    return Items(count, lambda index: start + index, packed, check_distinct=is_distinct)
+    return Items(count, lambda index: start + index, packed, order=order)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from rowcodec.errors import Refusal, RowCodecError
-from rowcodec.kernels.objects.forms import Shape, shape_of
+from rowcodec.kernels.objects.forms import KEYED_SHAPES, Shape, shape_of
+from rowcodec.kernels.objects.keyed import ORDERED_KINDS
 from rowcodec.kernels.objects.raw_view import materialize
-from rowcodec.kernels.objects.source import ORDERED_KINDS
 from rowcodec.layout.frames import MAX_ROW_SIZE, POINTER_WIDTH
 from rowcodec.schema.primitives import Kind, Primitive
 from rowcodec.schema.snapshot import field_names
@@ -29,8 +29,8 @@ _TEXT = str | bytes | bytearray | memoryview
 def adapter(field: Field, round_trip: RoundTrip) -> Callable[[Any], Any]:
     """The fallback of a nested field. It gives None for a missing-value marker."""
     shape = shape_of(field)
-    if shape in (Shape.SET, Shape.FROZENSET, Shape.MAP, Shape.PAIRS):
-        adapt: Any = _flat_entries if shape in (Shape.MAP, Shape.PAIRS) else _sorted_elements
+    if shape in KEYED_SHAPES:
+        adapt: Any = _pairs if shape in (Shape.MAP, Shape.PAIRS) else _sorted_elements
         adapt = partial(adapt, field, round_trip)
     else:
         adapt = partial(_ADAPTERS[shape], field)
@@ -175,8 +175,7 @@ def _sorted_elements(field: Field, round_trip: RoundTrip, value: Any) -> list[An
     return [items[index] for index in sorted(range(len(items)), key=ranks.__getitem__)]
 
 
-def _flat_entries(field: Any, round_trip: RoundTrip, value: Any) -> tuple[Any, ...]:
-    """All the keys, and then all the values."""
+def _pairs(field: Any, round_trip: RoundTrip, value: Any) -> list[tuple[Any, Any]]:
     takes_pairs = field.type.cls is list
     if isinstance(value, Mapping):
         pairs = [(key, item) for key, item in value.items()]
@@ -186,7 +185,7 @@ def _flat_entries(field: Any, round_trip: RoundTrip, value: Any) -> tuple[Any, .
         pairs = [_pair(item) for item in value]
     else:
         raise mismatch("a dict or a list of pairs" if takes_pairs else "a dict", value)
-    return (*[key for key, _ in pairs], *[item for _, item in pairs])
+    return pairs
 
 
 def _pair(item: Any) -> tuple[Any, Any]:

@@ -33,7 +33,7 @@ from rowcodec.jit.pyobjects import (
 )
 from rowcodec.jit.pyscalars import make_int, read_int
 from rowcodec.jit.text import SPARE_BYTES
-from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, maximum
+from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, maximum, minimum
 from rowcodec.kernels.context import Context, Reason, Site
 from rowcodec.kernels.objects.calls import made, site_at
 from rowcodec.kernels.objects.running import Bound, bound, running
@@ -44,7 +44,7 @@ from rowcodec.kernels.plan import Step
 from rowcodec.kernels.writer import Writer
 from rowcodec.layout.frames import MAX_ROW_SIZE
 
-_STACK_CAPACITY = 1024
+_STACK_CAPACITY = 2048
 
 
 class GrowingOutput(Output):
@@ -72,7 +72,8 @@ def _grow(address: Address, node: Int, needed: Int) -> int:
     site = site_at(address, node)
     context = site.context
     site.require(needed - context.row_start <= MAX_ROW_SIZE, Reason.TOO_LARGE)
-    capacity = maximum(context.capacity * 2, needed + _STACK_CAPACITY // 4)
+    likely = maximum(minimum(context.usual_size, needed * 16), needed)
+    capacity = maximum(context.capacity * 2, likely + _STACK_CAPACITY // 4)
     with diverted(lambda: _resize(site, capacity + SPARE_BYTES)) as on_heap:
         on_heap.jump_if(context.buffer != 0)
         context.buffer = made(
@@ -87,12 +88,11 @@ def _grow(address: Address, node: Int, needed: Int) -> int:
 def _writing(data: Bound, step: Step) -> Iterator[tuple[Site, Writer]]:
     with running(data) as context:
         context.output, context.capacity = scratch(_STACK_CAPACITY + SPARE_BYTES), _STACK_CAPACITY
-        context.buffer = 0
+        context.buffer, context.usual_size = 0, data.usual_size
         with on_failure(lambda: release_if_any(context.buffer)):
-            yield (
-                Site.enter(context.address, step),
-                Writer(ObjectSource(), GrowingOutput(context, 0)),
-            )
+            output = GrowingOutput(context, 0)
+            yield Site.enter(context.address, step), Writer(ObjectSource(), output)
+            data.usual_size = output.end
 
 
 def _as_bytes(site: Site, size: Int) -> Object:

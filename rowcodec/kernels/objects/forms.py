@@ -14,7 +14,7 @@ from rowcodec.jit import cpython
 from rowcodec.jit.records import Record, Word
 from rowcodec.jit.values import WORD
 from rowcodec.kernels.plan import ENTRY_SIZE, Node
-from rowcodec.schema.primitives import Primitive
+from rowcodec.schema.primitives import Kind, Primitive
 from rowcodec.schema.tree import Field, List, Map, Scalar, Struct
 
 LARGEST_INSTANCE = 2**20
@@ -35,6 +35,9 @@ class Shape(enum.Enum):
     NDARRAY = enum.auto()
     MAP = enum.auto()
     PAIRS = enum.auto()
+
+
+KEYED_SHAPES = frozenset({Shape.SET, Shape.FROZENSET, Shape.MAP, Shape.PAIRS})
 
 
 class Holder(enum.Enum):
@@ -58,6 +61,10 @@ class Form:
     has_converter: bool
     has_finish: bool
     has_other_zone: bool
+    is_flag: bool
+    null_is_absent: bool
+    bytes_decide: bool
+    """For a set or a map, whether its keys collide only if their stored bytes are the same."""
 
 
 class Entry(Record, size=ENTRY_SIZE):
@@ -65,12 +72,12 @@ class Entry(Record, size=ENTRY_SIZE):
     where = Word()
     """The byte offset in the parent for a slot or an item, and otherwise the field's position."""
     cls = Word()
-    """A struct's class, an array's dtype, a time zone, or an Enum's `Dictionary` of addresses."""
+    """A class, an array's dtype, a time zone, or an Enum's `Dictionary` of addresses."""
     fallback = Word()
     """The Python function for the values that generated code leaves alone."""
     converter = Word()
     template = Word()
-    """A dict with the struct's keys, to copy."""
+    """A dict with the struct's keys, to copy; or with the Flag for each integer seen so far."""
     finish = Word()
     default = Word()
 
@@ -150,6 +157,16 @@ def forms_of(nodes: Sequence[Node]) -> tuple[list[Form], list[int]]:
     return forms, wheres
 
 
+def bytes_decide(field: Field) -> bool:
+    """False where unequal values with unequal bytes can still be equal once decoded."""
+    if isinstance(field.type, Scalar):
+        primitive = field.type.primitive
+        rounds = primitive.kind is Kind.FLOAT and primitive.width < WORD  # to 0.0 and to -0.0
+        return not rounds and (field.converter is None or field.converter.flag is not None)
+    is_by_value = not isinstance(field.type, Struct) or issubclass(field.type.cls, tuple)
+    return is_by_value and field.converter is None and all(map(bytes_decide, field.children))
+
+
 def _form_of(field: Field, holder: Holder) -> Form:
     kind = field.type
     scalar = kind if isinstance(kind, Scalar) else None
@@ -159,6 +176,9 @@ def _form_of(field: Field, holder: Holder) -> Form:
         primitive=scalar.primitive if scalar else None,
         has_converter=field.converter is not None,
         has_finish=isinstance(kind, Struct) and kind.finish is not None,
+        is_flag=bool(field.converter and field.converter.flag),
+        null_is_absent=field.null_is_absent,
+        bytes_decide=shape_of(field) in KEYED_SHAPES and bytes_decide(field.children[0]),
         # A count of nanoseconds comes back as a NumPy scalar, which has no zone.
         has_other_zone=bool(
             scalar and scalar.zone not in (None, "UTC") and scalar.primitive.tick > 1

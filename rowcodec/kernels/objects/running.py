@@ -29,6 +29,7 @@ class Bound(Record):
     slow_call = Word()
     """Takes the calls whose arguments are not in the usual form."""
     header = Word()
+    usual_size = Word()
     slot_offset = Word()
     null_bit = Word()
     fixed_size = Word()

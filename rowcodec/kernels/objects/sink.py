@@ -15,6 +15,7 @@ from rowcodec.jit.flow import (
     call_address,
     call_library,
     diverted,
+    either,
     scratch,
     when,
 )
@@ -27,7 +28,6 @@ from rowcodec.jit.pyobjects import (
     hidden,
     list_items,
     new_reference,
-    owning,
     release,
     release_none,
     released_on_failure,
@@ -37,6 +37,7 @@ from rowcodec.jit.pyobjects import (
 from rowcodec.jit.values import WORD, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import StoredEntry
+from rowcodec.kernels.members import each_member
 from rowcodec.kernels.objects.calls import made, transform
 from rowcodec.kernels.objects.forms import Entry, Holder, Shape
 from rowcodec.kernels.objects.raw_view import make_view
@@ -100,7 +101,15 @@ class ObjectSink:
     def finish(self, site: Site, result: Object) -> Object:
         if not site.form.has_converter:
             return result
-        return transform(site, Entry(site.entry).converter, result)
+        entry, value = Entry(site.entry), Variable()
+        with diverted(lambda: value.set(transform(site, entry.converter, result))) as convert:
+            if not site.form.is_flag:
+                convert.jump()
+            flag = call_library("PyDict_GetItem", entry.template, result)
+            convert.jump_if(flag == 0)
+            value.set(new_reference(flag))
+            release(result)
+        return value.get()
 
     def nested(self, site: Site, place: Int, count: Operand, result: Variable) -> Receiving:
         return contextmanager(_BUILDERS[site.form.shape])(site, count, result)
@@ -164,6 +173,12 @@ def _filling_dict(site: Site) -> Iterator[tuple[Object, Callable[[Site, Object],
 def _dict(site: Site, count: Operand, result: Variable) -> Receivers:
     with _filling_dict(site) as (mapping, put):
         yield _receiver(lambda member, _, value: put(member, value))
+    optional = [member for member in site.step.members if member.step.form.null_is_absent]
+    with released_on_failure(mapping):
+        for member, _ in each_member(site, optional, targets_in_order=False):
+            name = Entry(member.entry).name
+            with when(call_library("PyDict_GetItem", mapping, name) == NONE):
+                _succeed(member, call_library("PyDict_DelItem", mapping, name))
     result.set(mapping)
 
 
@@ -199,19 +214,16 @@ def _instance(site: Site, count: Operand, result: Variable) -> Receivers:
 
 
 def _tuple(site: Site, count: Operand, result: Variable) -> Receivers:
-    size = len(site.step.members)
-    if not size:
-        yield _receiver(lambda *_: None)
-        result.set(made(site, call_library("PyObject_CallNoArgs", Entry(site.entry).cls)))
-        return
-    record = made(site, call_library("PyType_GenericAlloc", Entry(site.entry).cls, size))
-    if cpython.TUPLE_HASH is not None:
-        record[cpython.TUPLE_HASH] = -1
-    with hidden(record):
-        yield _receiver(
-            lambda member, _, value: record.__setitem__(Entry(member.entry).where, value)
-        )
-    result.set(record)
+    size, cls = len(site.step.members), Entry(site.entry).cls
+
+    def named() -> Object:
+        record = made(site, call_library("PyType_GenericAlloc", cls, size))
+        if cpython.TUPLE_HASH is not None:
+            record[cpython.TUPLE_HASH] = -1
+        return record
+
+    record = either(cls != id(tuple), named, lambda: made(site, call_library("PyTuple_New", size)))
+    yield from _filling_tuple(record, size, result)
 
 
 def _list(site: Site, count: Operand, result: Variable) -> Receivers:
@@ -222,18 +234,35 @@ def _list(site: Site, count: Operand, result: Variable) -> Receivers:
     result.set(values)
 
 
-def _collection(site: Site, count: Operand, result: Variable) -> Receivers:
-    """A tuple, a set or a frozenset, made from a list."""
-    yield from _list(site, count, result)
-    shape, values = site.form.shape, result.get()
-    maker = {Shape.SET: "PySet_New", Shape.FROZENSET: "PyFrozenSet_New"}.get(
-        shape, "PyList_AsTuple"
-    )
-    with owning(values):
-        collection = made(site, call_library(maker, values))
-    with released_on_failure(collection):
-        site.require(call_library("PyObject_Size", collection) == count, Reason.DUPLICATE)
-    result.set(collection)
+def _tuple_list(site: Site, count: Operand, result: Variable) -> Receivers:
+    yield from _filling_tuple(made(site, call_library("PyTuple_New", count)), count, result)
+
+
+def _filling_tuple(values: Object, count: Operand, result: Variable) -> Receivers:
+    def put(member: Site, index: Operand, value: Object) -> None:
+        is_field = member.form.holder is Holder.ITEM
+        values[Entry(member.entry).where if is_field else index * WORD + cpython.TUPLE_ITEMS] = (
+            value
+        )
+
+    with hidden(values, track=False):
+        yield _receiver(put)
+    with when(lift(count) != 0):  # the empty tuple is shared, and never tracked
+        call_library("PyObject_GC_Track", values)
+    result.set(values)
+
+
+def _set(site: Site, count: Operand, result: Variable) -> Receivers:
+    maker = "PySet_New" if site.form.shape is Shape.SET else "PyFrozenSet_New"
+    values = made(site, call_library(maker, 0))
+
+    def add(member: Site, _: Operand, value: Object) -> None:
+        _succeed(member, call_library("PySet_Add", values, value), value)
+
+    with released_on_failure(values):
+        yield _receiver(add)
+        site.require(call_library("PySet_Size", values) == count, Reason.DUPLICATE)
+    result.set(values)
 
 
 def _ndarray(site: Site, count: Operand, result: Variable) -> Receivers:
@@ -280,9 +309,9 @@ _BUILDERS = {
     Shape.DICT: _dict,
     Shape.TUPLE: _tuple,
     Shape.LIST: _list,
-    Shape.TUPLE_LIST: _collection,
-    Shape.SET: _collection,
-    Shape.FROZENSET: _collection,
+    Shape.TUPLE_LIST: _tuple_list,
+    Shape.SET: _set,
+    Shape.FROZENSET: _set,
     Shape.NDARRAY: _ndarray,
     Shape.MAP: _map,
     Shape.PAIRS: _map,

@@ -6,11 +6,9 @@ container is owned while it is read, and is looked into afresh for each value.
 
 from __future__ import annotations
 
-import datetime as dt
-import uuid
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from decimal import Decimal
 
 import numpy as np
 
@@ -19,16 +17,12 @@ from rowcodec.jit.flow import (
     Label,
     Variable,
     block,
-    c_int,
     call,
     call_library,
     checked,
     diverted,
-    failure,
-    for_range,
+    either,
     leave,
-    on_failure,
-    scratch,
     when,
 )
 from rowcodec.jit.memory import CHUNK, Span, Vector
@@ -41,7 +35,6 @@ from rowcodec.jit.pyobjects import (
     list_items,
     new_reference,
     owning,
-    released_on_failure,
     size_of,
     tuple_items,
 )
@@ -52,26 +45,13 @@ from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import Dictionary
 from rowcodec.kernels.numbers import load_number
 from rowcodec.kernels.objects.calls import apply, hold, made, site_at
-from rowcodec.kernels.objects.forms import LARGEST_INSTANCE, Entry, Form, Holder, Shape
+from rowcodec.kernels.objects.forms import LARGEST_INSTANCE, Entry, Holder, Shape
+from rowcodec.kernels.objects.keyed import is_sorted_as_bytes, map_entries, set_elements
 from rowcodec.kernels.objects.scalars import CONVERSIONS
-from rowcodec.kernels.writer import Code, Items
+from rowcodec.kernels.writer import Code, Items, Order
 from rowcodec.schema.primitives import VARIABLE, Kind
 
-_DISTINCT_TYPES = {
-    Kind.BOOL: bool,
-    Kind.INT: int,
-    Kind.STRING: str,
-    Kind.BINARY: bytes,
-    Kind.FIXED_BINARY: bytes,
-    Kind.DATE: dt.date,
-    Kind.DURATION: dt.timedelta,
-    Kind.DECIMAL: Decimal,
-    Kind.UUID: uuid.UUID,
-}
-"""Types whose unequal values are still unequal once stored and decoded."""
-ORDERED_KINDS = frozenset({Kind.INT, Kind.STRING, Kind.BINARY})
-"""A set of these is written in order of value, and any other in order of its bytes."""
-_ANY_TYPE = 0
+_VALUE = sys.intern("_value_")
 _NO_SLOTS = np.zeros(LARGEST_INSTANCE, np.uint8)
 
 
@@ -103,7 +83,7 @@ class ObjectSource:
 
         with diverted(adapt) as other:
             if site.form.shape in (Shape.SET, Shape.FROZENSET):
-                result.set(_sorted_set(site, value, other))
+                result.set(set_elements(site, value, other))
             else:
                 _require_native(site, value, other)
                 result.set(value)
@@ -142,39 +122,34 @@ class ObjectSource:
                     site.require(index < size_of(value), Reason.CHANGED)
                     return list_items(value)[index * WORD]
 
-                yield Items(count, at)
+                yield Items(count, at, order=Order.BYTES if is_sorted_as_bytes(site) else Order.ANY)
                 site.require(size_of(value) == count, Reason.CHANGED)
             else:
                 yield Items(size_of(value), lambda index: tuple_items(value)[index * WORD])
 
-    @contextmanager
-    def entries(self, site: Site, value: Object) -> Iterator[tuple[Items, Items]]:
-        """Read from a tuple of all the keys and then all the values, which nothing can change."""
-        flat = Variable()
-        with diverted(lambda: flat.set(new_reference(value))) as is_flat:
-            is_flat.jump_if(has_type(value, tuple))
-            with owning(new_reference(value)):
-                flat.set(_flatten(site, value))
-        with owning(flat.get()):
-            count, keys = size_of(flat.get()) >> 1, tuple_items(flat.get())
-            values = keys + count * WORD
-
-            def labelled(index: Int) -> AbstractContextManager[None]:
-                return on_failure(lambda: site.add_index(-new_reference(keys[index * WORD])))
-
-            yield (
-                Items(count, lambda index: keys[index * WORD]),
-                Items(count, lambda index: values[index * WORD], label=labelled),
-            )
+    def entries(self, site: Site, value: Object) -> AbstractContextManager[tuple[Items, Items]]:
+        return map_entries(site, value)
 
 
 def _converted(site: Site, value: Object, null: Label) -> Object:
     if site.form.has_converter:
         null.jump_if(value == NONE)
-        value = apply(site, Entry(site.entry).converter, value)
+        value = _flag_value(site, value) if site.form.is_flag else _convert(site, value)
     if site.step.nullable:  # elsewhere None is just one more wrong type
         null.jump_if(value == NONE)
     return value
+
+
+def _convert(site: Site, value: Object) -> Object:
+    return apply(site, Entry(site.entry).converter, value)
+
+
+def _flag_value(site: Site, flag: Object) -> Object:
+    def own_value() -> Object:
+        arguments = site.context.address, site.node, flag, id(_VALUE)
+        return checked(call(_get_attribute, _get_attribute, *arguments))
+
+    return either(has_type(flag, Entry(site.entry).cls), own_value, lambda: _convert(site, flag))
 
 
 def _packed(site: Site, value: Object, width: int, null: Label) -> Span:
@@ -240,29 +215,6 @@ def _require_native(site: Site, value: Object, other: Label) -> None:
         )
 
 
-def _sorted_set(site: Site, value: Object, other: Label) -> Object:
-    """A set of plain values as a list in order, held."""
-    element = site.child(0).form
-    if element.shape is not Shape.SCALAR or element.primitive.kind not in ORDERED_KINDS:
-        other.jump()
-    other.jump_unless(has_type(value, set) | has_type(value, frozenset))
-    arguments = site.context.address, site.node, value, _distinct_type(element)
-    return checked(call(_sort_set, _sort_set, *arguments))
-
-
-def _sort_set(context: Address, node: Int, elements: Object, cls: Object) -> Object:
-    site = site_at(context, node)
-    with (
-        owning(new_reference(elements)),
-        diverted(lambda: apply(site, Entry(site.entry).fallback, elements)) as other,
-    ):
-        items = hold(site.context, made(site, call_library("PySequence_List", elements)))
-        with for_range(0, size_of(items)) as index:
-            other.jump_unless(has_type(list_items(items)[index * WORD], cls))
-        site.require(c_int(call_library("PyList_Sort", items)) == 0, Reason.RAISED)
-    return site.context.held
-
-
 def _is_plain_array(array: Object, dtype: Object) -> Bool:
     is_contiguous = (array + cpython.ARRAY_FLAGS).load(4) & cpython.ARRAY_CONTIGUOUS != 0
     is_flat = (array + cpython.ARRAY_NDIM).load(4) == 1
@@ -283,7 +235,7 @@ def _attribute(site: Site, instance: Object, slots: Address, attributes: Object)
     value, where = Variable(), Entry(site.entry).where
 
     def get_attribute() -> None:
-        arguments = site.context.address, site.node, instance
+        arguments = site.context.address, site.node, instance, Entry(site.entry).name
         value.set(checked(call(_get_attribute, _get_attribute, *arguments)))
 
     with diverted(get_attribute) as other:
@@ -298,9 +250,10 @@ def _attribute(site: Site, instance: Object, slots: Address, attributes: Object)
     return value.get()
 
 
-def _get_attribute(context: Address, node: Int, instance: Object) -> Object:
+def _get_attribute(context: Address, node: Int, instance: Object, name: Object) -> Object:
     site = site_at(context, node)
-    value = call_library("PyObject_GetAttr", instance, Entry(site.entry).name)
+    with owning(new_reference(instance)):
+        value = call_library("PyObject_GetAttr", instance, name)
     return hold(site.context, made(site, value))
 
 
@@ -329,6 +282,8 @@ def _look_up(context: Address, node: Int, mapping: Object) -> Object:
 
 def _dict_member(parent: Site, site: Site, mapping: Object, absent: Variable) -> Object:
     value = Variable(_dict_item(site, mapping))
+    if site.form.null_is_absent:
+        site.require(value.get() != NONE, Reason.NONE_FOR_ABSENT)
     with when(value.get() == 0, rare=True):
         if not site.step.nullable:
             _refuse_unknown_keys(parent, mapping)
@@ -340,46 +295,3 @@ def _dict_member(parent: Site, site: Site, mapping: Object, absent: Variable) ->
 
 def _refuse_unknown_keys(site: Site, mapping: Object) -> None:
     apply(site, Entry(site.entry).fallback, mapping)
-
-
-def _distinct_type(form: Form) -> int:
-    """The address of the type whose keys cannot collide, which is `_ANY_TYPE` for an Enum."""
-    if form.has_converter or form.primitive is None:
-        return NONE
-    return _ANY_TYPE if form.shape is Shape.ENUM else id(_DISTINCT_TYPES.get(form.primitive.kind))
-
-
-def _flatten(site: Site, entries: Object) -> Object:
-    """A dict, or a list of pairs, as a new tuple of its keys and then its values."""
-    key_type = _distinct_type(site.child(0).form)
-    flat = Variable(call(_flatten_plain, _flatten_plain, entries, key_type))
-    with when(flat.get() < 0, rare=True):
-        site.require(call_library("PyErr_Occurred") == 0, Reason.RAISED)
-        flat.set(new_reference(apply(site, Entry(site.entry).fallback, entries)))
-    return flat.get()
-
-
-def _flatten_plain(entries: Object, key_type: Object) -> Object:
-    """Fails for what Python must look at: keys that could collide, and anything but pairs."""
-    count = size_of(entries)
-    flat = call_library("PyTuple_New", count * 2)
-    failure().jump_if(flat == 0)
-    with released_on_failure(flat):
-        failure().jump_if(size_of(entries) != count)  # allocating may have run user code
-        cursor, key, value = scratch(WORD), scratch(WORD), scratch(WORD)
-        cursor[0] = 0
-        with for_range(0, count) as index:
-            with diverted(lambda: _read_pair(entries, index, key, value), rare=False) as is_list:
-                is_list.jump_if(has_type(entries, list))
-                call_library("PyDict_Next", entries, cursor, key, value)
-                failure().jump_unless(has_type(key[0], key_type) | (key_type == _ANY_TYPE))
-            tuple_items(flat)[index * WORD] = new_reference(key[0])
-            tuple_items(flat)[(count + index) * WORD] = new_reference(value[0])
-    return flat
-
-
-def _read_pair(pairs: Object, index: Int, key: Address, value: Address) -> None:
-    pair = list_items(pairs)[index * WORD]
-    failure().jump_unless(has_type(pair, tuple))
-    failure().jump_if(size_of(pair) != 2)
-    key[0], value[0] = tuple_items(pair)[0], tuple_items(pair)[WORD]

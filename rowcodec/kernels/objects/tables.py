@@ -19,10 +19,11 @@ from rowcodec.kernels.objects.adapters import RoundTrip, adapter, dtype_of
 from rowcodec.kernels.objects.forms import Entry, Form, Holder, Shape, forms_of, late_defaults
 from rowcodec.kernels.plan import Node, Plan
 from rowcodec.schema.temporal import tzinfo_of
-from rowcodec.schema.tree import Field, Scalar, Struct
+from rowcodec.schema.tree import Converter, Field, Scalar, Struct
 from rowcodec.schema.values import describe, packer, unpacker
 
 _COLUMNS = Entry.dtype.names or ()
+_FLAGS_KEPT = 1024
 _NOT_MADE_YET = object()
 
 
@@ -61,7 +62,10 @@ def source_table(nodes: Sequence[Node], round_trip: RoundTrip) -> ObjectTable:
             cls = _class_of(field, table.forms[number])
             return members | {"cls": cls, "fallback": adapter(field, round_trip)}
         if field.type.members is None:
-            return members | {"fallback": packer(field.type)}
+            return members | {
+                "cls": field.converter and field.converter.flag,
+                "fallback": packer(field.type),
+            }
         addresses = tuple(id(member).to_bytes(WORD, "little") for member in field.type.members)
         table.keep.append(data := dictionary_data(addresses, searchable=True))
         fallback = partial(_code_of_member, field.type)
@@ -80,6 +84,12 @@ def _code_of_member(scalar: Scalar, value: object) -> bytes | None:
 def sink_table(nodes: Sequence[Node]) -> ObjectTable:
     def members_of(table: ObjectTable, field: Field, number: int) -> dict[str, Any]:
         members: dict[str, Any] = {"converter": field.converter and field.converter.decode}
+        if field.converter and field.converter.flag:
+            flags: dict[int, object] = {}
+            members = {
+                "converter": partial(_decode_flag, field.converter, flags),
+                "template": flags,
+            }
         if default := field.default:
             members["default"] = (lambda: _NOT_MADE_YET) if default.takes_record else default.make
         if isinstance(field.type, Scalar):
@@ -97,6 +107,13 @@ def sink_table(nodes: Sequence[Node]) -> ObjectTable:
         if form.holder in (Holder.KEY, Holder.INSTANCE_DICT):
             table.members[node.parent]["template"][sys.intern(str(node.field.name))] = None
     return table
+
+
+def _decode_flag(converter: Converter, flags: dict[int, object], bits: int) -> object:
+    flag = converter.decode(bits)
+    if len(flags) < _FLAGS_KEPT:
+        flags[bits] = flag
+    return flag
 
 
 def _finish(field: Field, struct: Struct) -> Callable[[Any], object] | None:
