@@ -33,7 +33,7 @@ from rowcodec.layout.frames import WORD
 from rowcodec.layout.rules import lay_out
 from rowcodec.schema.tree import Field
 
-_CHUNK_BYTES = 4 * 2**20
+_CHUNK_BYTES = 8 * 2**20
 _CHUNK_BYTES_PER_COLUMN = 2**14
 """Each column of a chunk costs some Python, so wide tables get larger chunks."""
 _VIEW_SIZE = 16

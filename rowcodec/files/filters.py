@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from fractions import Fraction
+from functools import reduce
+from operator import and_, or_
 from typing import Any
 
 import numpy as np
@@ -15,12 +18,21 @@ from rowcodec.errors import SchemaError
 from rowcodec.files.part import Part
 from rowcodec.files.statistics import PREFIX, Key, is_nan, key_of, key_width
 from rowcodec.schema.fit import known_values
-from rowcodec.schema.primitives import Kind, Primitive, primitive_of
+from rowcodec.schema.primitives import TEMPORAL, VARIABLE, Kind, Primitive, primitive_of
 from rowcodec.schema.tree import Field, Scalar
 from rowcodec.schema.wording import shown
 
 Mask = NDArray[np.bool_]
 
+_COMPARISONS = {
+    **dict.fromkeys(["=", "=="], "equal"),
+    "!=": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+}
+_DIRECT_KINDS = TEMPORAL | VARIABLE | {Kind.INT, Kind.FLOAT}
 _SET_OPERATORS = "in", "not in"
 _WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 _EXACT_TOGETHER = (
@@ -36,48 +48,47 @@ class Filter:
     """The tuples that `pyarrow.parquet` takes, or an expression, which prunes nothing."""
 
     def __init__(self, filters: Any, columns: Mapping[str, Field]) -> None:
-        from pyarrow import compute, parquet
+        from pyarrow import compute
 
         self._given = filters
         self._alternatives: list[list[_Predicate]] = [[]]
-        self.columns = list(columns)
+        self._expression = filters if isinstance(filters, compute.Expression) else None
+        self.columns = list(columns) if self._expression is not None else []
         """The columns that `passing` needs."""
-        try:
-            if not isinstance(filters, compute.Expression):
+        if self._expression is None:
+            with self._refusing():
                 self._alternatives = [
                     [_Predicate(columns, *terms) for terms in conjunction]
                     for conjunction in ([filters] if isinstance(filters[0][0], str) else filters)
                 ]
-                filters = [[each.terms for each in both] for both in self._alternatives]
-                names = (each.field.name for both in self._alternatives for each in both)
-                self.columns = list(dict.fromkeys(names))
-            self._expression = parquet.filters_to_expression(filters)
-        except _REFUSALS as error:
-            raise self._refusal(error) from None
+                if not all(self._alternatives):
+                    raise ValueError("a list of conditions is empty")
+            names = (each.field.name for both in self._alternatives for each in both)
+            self.columns = list(dict.fromkeys(names))
 
-    def _refusal(self, error: Exception) -> SchemaError:
-        return SchemaError(
-            f"cannot filter by {shown(self._given)}: {error}; "
-            "expected [(column, operator, value), ...] with values of the columns' types"
-        )
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except _REFUSALS as error:
+            raise SchemaError(
+                f"cannot filter by {shown(self._given)}: {error}; "
+                "expected [(column, operator, value), ...] with values of the columns' types"
+            ) from None
+
+    def check(self, schema: pa.Schema) -> None:
+        """Refuse a filter that cannot work, whether or not any page is read."""
+        direct = (each.direct_value for both in self._alternatives for each in both)
+        if self._expression is not None or any(value is None for value in direct):
+            self.passing(pa.Table.from_batches([], schema))
 
     def passing(self, table: pa.Table) -> Mask:
         """Which rows of a table of `columns` pass."""
-        from pyarrow import acero
-
-        if any(kind.id in _WITHOUT_VIEWS for kind in table.schema.types):
-            table = table.cast(pa.schema(map(_without_view, table.schema)))
-        try:
-            source = acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
-            plan = acero.Declaration(
-                "project", acero.ProjectNodeOptions([self._expression]), [source]
-            )
-            verdicts = plan.to_table(use_threads=False).column(0)
-            if verdicts.type != pa.bool_():
-                raise TypeError(f"it gives {verdicts.type}, and not true or false")
-        except _REFUSALS as error:
-            raise self._refusal(error) from None
-        return np.asarray(verdicts.fill_null(False) if verdicts.null_count else verdicts, np.bool_)
+        with self._refusing():
+            if self._expression is not None:
+                return _evaluate(self._expression, table)
+            each = ([predicate.passing(table) for predicate in both] for both in self._alternatives)
+            return reduce(or_, (reduce(and_, masks) for masks in each))
 
     def pages(self, part: Part, stored_names: Mapping[str, str]) -> Mask:
         """Which pages may hold a row that passes, given what the file calls each column it has."""
@@ -91,8 +102,21 @@ class Filter:
         return possible
 
 
-def _without_view(field: pa.Field) -> pa.Field:
-    return field.with_type(_WITHOUT_VIEWS.get(field.type.id, field.type))
+def _evaluate(expression: Any, table: pa.Table) -> Mask:
+    from pyarrow import acero
+
+    if any(kind.id in _WITHOUT_VIEWS for kind in table.schema.types):
+        kinds = [_WITHOUT_VIEWS.get(kind.id, kind) for kind in table.schema.types]
+        table = table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))
+    source = acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
+    plan = acero.Declaration("project", acero.ProjectNodeOptions([expression]), [source])
+    return _as_mask(plan.to_table(use_threads=False).column(0))
+
+
+def _as_mask(verdicts: pa.ChunkedArray) -> Mask:
+    if verdicts.type != pa.bool_():
+        raise TypeError(f"it gives {verdicts.type}, and not true or false")
+    return np.asarray(verdicts.fill_null(False) if verdicts.null_count else verdicts, np.bool_)
 
 
 class _Predicate:
@@ -106,11 +130,45 @@ class _Predicate:
         if operator in _SET_OPERATORS:
             value = self._values = value if isinstance(value, pa.Array) else pa.array(value)
         else:
-            value = value if isinstance(value, pa.Scalar) else pa.scalar(value)
+            value = value if isinstance(value, pa.Scalar) else _scalar(value)
             self._values = pa.repeat(value, 1)
-        self.terms = column, operator, value
-        self._literal = primitive_of(self._values.type)
+        self._literal = primitive_of(value.type)
         self._keys: dict[Primitive, list[tuple[Key, bool]]] = {}
+        self.direct_value = self._in_column_type(value) if column == name else None
+        """The value in the column's own type, if one comparison decides. That takes a tenth of the
+        time that setting up an expression does."""
+        if self.direct_value is None:
+            from pyarrow.parquet import filters_to_expression
+
+            self._expression = filters_to_expression([[(column, operator, value)]])
+
+    def _in_column_type(self, value: pa.Scalar) -> pa.Scalar | None:
+        kind, literal = self.field.arrow.type, self._literal
+        column = primitive_of(kind)
+        if self._operator not in _COMPARISONS or column is None or literal is None:
+            return None
+        if (column.kind, column.zoned) != (
+            literal.kind,
+            literal.zoned,
+        ) or kind.id in _WITHOUT_VIEWS:
+            return None
+        if column.kind not in _DIRECT_KINDS or pa.types.is_float16(kind):
+            return None
+        if value.type == kind:
+            return value
+        try:
+            converted = value.cast(kind)
+            return converted if converted.cast(value.type).equals(value) else None
+        except pa.ArrowException:
+            return None
+
+    def passing(self, table: pa.Table) -> Mask:
+        from pyarrow.compute import call_function
+
+        if self.direct_value is None:
+            return _evaluate(self._expression, table)
+        operands = [table.column(self.field.name), self.direct_value]
+        return _as_mask(call_function(_COMPARISONS[self._operator], operands))
 
     def pages(self, part: Part, name: str) -> Mask | bool:
         if not self._compares_exactly(self.field) or self._values.null_count:
@@ -157,7 +215,7 @@ class _Predicate:
         if not column.is_number:
             yield from ((key_of(column, raw), len(raw) <= PREFIX) for raw in values)
             return
-        ratio, (least, greatest) = _unit(literal) / _unit(column), column.bounds
+        ratio, (least, greatest) = _ratio(literal, column), column.bounds
         for raw in values:
             amount = _number(literal, raw)
             if column.kind is Kind.FLOAT:
@@ -165,14 +223,24 @@ class _Predicate:
                     nearest = np.dtype(f"<f{column.width}").type(float(amount))
                 yield key_of(column, nearest.tobytes()), float(nearest) == amount
                 continue
-            units = amount if ratio == 1 else amount * ratio
+            units = amount * ratio
             whole = least if not units >= least else math.floor(min(units, greatest))
             raw = whole.to_bytes(column.width, "little", signed=column.signed)
             yield key_of(column, raw), whole == units
 
 
-def _unit(primitive: Primitive) -> Fraction:
-    return (primitive.tick or 1) * Fraction(10) ** -primitive.scale
+def _scalar(value: Any) -> pa.Scalar:
+    is_unsigned = isinstance(value, int) and value >= 2**63
+    return pa.scalar(value, pa.uint64() if is_unsigned else None)
+
+
+def _ratio(literal: Primitive, column: Primitive) -> Fraction | int:
+    """How many of the column's units make one of the literal's."""
+    if (literal.tick, literal.scale) == (column.tick, column.scale):
+        return 1
+    return Fraction(literal.tick or 1, column.tick or 1) * Fraction(10) ** (
+        column.scale - literal.scale
+    )
 
 
 def _number(primitive: Primitive, raw: bytes) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any
 
@@ -65,10 +66,14 @@ class Selection:
             ordered = np.sort(values.astype(np.int64))
             self._rows = ordered[np.diff(ordered, prepend=-1) > 0]
 
+    def is_empty_in(self, first: int, stop: int) -> bool:
+        return bisect_left(self._rows, first) == bisect_left(self._rows, stop)
+
     def count_before(self, rows: Integers) -> Integers:
         """How many selected rows come before each of `rows`."""
         if isinstance(self._rows, range):
-            return np.clip(-((self._rows.start - rows) // self._rows.step), 0, len(self._rows))
+            counts: Integers = -((self._rows.start - rows) // self._rows.step)
+            return np.minimum(np.maximum(counts, 0), len(self._rows))
         return self._rows.searchsorted(rows)
 
     def between(self, first: int, stop: int) -> Integers:

@@ -45,10 +45,7 @@ class Scan:
         self._columns = None if columns is None else tuple(columns)
         self._filter = None if filters is None else Filter(filters, snapshot.columns)
         if self._filter is not None:
-            # So that a filter that cannot work fails now, and also where no page is read.
-            self._filter.passing(
-                pa.Table.from_batches([], decoder.arrow(self._filter.columns).schema)
-            )
+            self._filter.check(decoder.arrow(self._filter.columns).schema)
 
     def batches(self, first_part: int, threads: int) -> Iterator[pa.RecordBatch]:
         numbers = range(first_part, len(self._snapshot.parts))
@@ -63,8 +60,7 @@ class Scan:
     def _tasks(self, number: int) -> Iterator[_Task]:
         snapshot, selection = self._snapshot, self._selection
         part, first_row = snapshot.parts[number], snapshot.first_rows[number]
-        first, stop = selection.count_before(np.array(snapshot.first_rows[number : number + 2]))
-        if first == stop:
+        if selection.is_empty_in(first_row, snapshot.first_rows[number + 1]):
             return
         index, versions = part.index, snapshot.versions[number]
         before = selection.count_before(index.first_rows + first_row)
@@ -90,7 +86,8 @@ class Scan:
             return
         layouts = part.index.layouts[pages]
         weights = part.index.raw_sizes[pages] + counts[pages] * part.growth[layouts]
-        cuts = np.diff((weights.cumsum() - weights) // self._budget) | np.diff(layouts)
+        bins = (weights.cumsum() - weights) // self._budget
+        cuts = (bins[1:] != bins[:-1]) | (layouts[1:] != layouts[:-1])
         for first, stop in pairwise([0, *(cuts.nonzero()[0] + 1), len(pages)]):
             yield pages[first:stop], int(weights[first:stop].sum())
 

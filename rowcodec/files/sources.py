@@ -101,6 +101,8 @@ class MappedSource(Source):
         """For each block, whether it needs no further check."""
 
     def load(self, starts: Integers, ends: Integers) -> tuple[Bytes, Integers]:
+        if self.trusted[starts.min() // BLOCK_SIZE : block_count(ends.max())].all():
+            return self.body, starts
         blocks = _numbers_in(*_block_ranges(starts, ends))
         blocks = blocks[~self.trusted[blocks]]
         if len(blocks):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from rowcodec.files.format import Bytes, Integers
 from rowcodec.jit.engine import compiled
-from rowcodec.jit.flow import Variable, for_range, when
+from rowcodec.jit.flow import Label, Variable, block, diverted, for_range, when
 from rowcodec.jit.memory import CHUNK, Span, Vector, copy
 from rowcodec.jit.records import Record, Word, address_of
-from rowcodec.jit.values import WORD, Address, Bool, Int, lift, maximum, minimum
+from rowcodec.jit.values import WORD, Address, Int, lift, maximum, minimum
 from rowcodec.layout.frames import Layout, RowFrame
-from rowcodec.schema.primitives import VARIABLE, Kind, Primitive, integer_bounds
+from rowcodec.schema.primitives import INTEGRAL, VARIABLE, Kind, Primitive, integer_bounds
 from rowcodec.schema.tree import Field, Scalar
 
 Key = int | bytes
@@ -84,7 +84,6 @@ class _Column(Record):
     slot = Word()
     null_byte = Word()
     null_mask = Word()
-    bias = Word()
     ranks = Word()
     """For a dictionary: each code's position among the sorted keys, or -1 for a NaN."""
     keys = Word()
@@ -99,6 +98,19 @@ class _Form(NamedTuple):
     inline: bool
     coded: bool
     key_width: int
+    bias: int
+
+
+def _form_of(field: Field, layout: Layout) -> _Form:
+    scalar, width = field.type, key_width(field)
+    if not isinstance(scalar, Scalar) or not width:
+        return _Form(Primitive(Kind.NULL), True, False, 0, 0)
+    stored, coded = scalar.stored, scalar.known is not None
+    if stored.kind in INTEGRAL:
+        stored = Primitive(Kind.INT, stored.width, stored.signed)
+    return _Form(
+        stored, layout.width is not None, coded, width, 0 if coded else _bias(scalar.primitive)
+    )
 
 
 class Summarizer:
@@ -109,24 +121,19 @@ class Summarizer:
         groups: dict[_Form, list[tuple[int, ...]]] = defaultdict(list)
         self._dictionaries: list[tuple[Integers, NDArray[Any]]] = []
         self._size = 0
-        for field, slot, inner in zip(
-            root.children, layout.frame.slots, layout.children, strict=True
-        ):
-            width, scalar = key_width(field), field.type
-            form, bias, tables = _Form(Primitive(Kind.NULL), True, False, 0), 0, [0, 0]
-            if width and isinstance(scalar, Scalar):
-                stored, bias = scalar.stored, _bias(scalar.primitive)
-                if stored.is_number and stored.kind is not Kind.FLOAT:
-                    stored = Primitive(Kind.INT, stored.width, stored.signed)
-                form = _Form(stored, inner.width is not None, scalar.known is not None, width)
-                if scalar.known is not None:
-                    self._dictionaries.append(_ranked(scalar.primitive, scalar.known, width))
-                    tables = [address_of(table) for table in self._dictionaries[-1]]
+        columns = zip(root.children, layout.frame.slots, layout.children, strict=True)
+        for field, slot, inner in columns:
+            form, tables = _form_of(field, inner), [0, 0]
+            if form.coded:
+                assert isinstance(field.type, Scalar)
+                ranked = _ranked(field.type.primitive, field.type.known, form.key_width)
+                self._dictionaries.append(ranked)
+                tables = [address_of(table) for table in ranked]
             bit = slot.null_bit
             null = (0, 0) if bit is None else (bit // 8, 1 << bit % 8)
-            if width or field.nullable:
-                groups[form].append((slot.offset, *null, bias, *tables, self._size))
-            self._size += entry_type(width).itemsize
+            if form.key_width or field.nullable:
+                groups[form].append((slot.offset, *null, *tables, self._size))
+            self._size += entry_type(form.key_width).itemsize
         self._groups = {form: np.array(group, _Column.dtype) for form, group in groups.items()}
 
     def __call__(self, data: int, offsets: Integers, bounds: Integers) -> Bytes:
@@ -180,17 +187,23 @@ def _summarize_page(
     low, high, nulls = Variable(greatest, width), Variable(least, width), Variable(0)
     null_byte, null_mask = column.null_byte, column.null_mask
     read_key = _key_reader(form, column)
-    with for_range(first, stop, WORD) as offset:
+
+    def widen(key: Int) -> None:
+        low.set(minimum(key, low.get()))
+        high.set(maximum(key, high.get()))
+
+    with (
+        for_range(first, stop, WORD) as offset,
+        diverted(lambda: nulls.set(nulls.get() + 1)) as null,
+    ):
         row = data + offset.load()
-        null = (row + null_byte).load(1) & null_mask != 0
-        with when(null):
-            nulls.set(nulls.get() + 1)
+        null.jump_if((row + null_byte).load(1) & null_mask != 0)
         if form.key_width:
-            with when(~null):
-                key, ordered = read_key(row)
-                with when(ordered & ((key < low.get()) | (key > high.get())), rare=True):
-                    low.set(minimum(key, low.get()))
-                    high.set(maximum(key, high.get()))
+            with block() as nan:
+                key = read_key(row, nan)
+                with diverted(partial(widen, key)) as outside:
+                    outside.jump_if(key < low.get())
+                    outside.jump_if(key > high.get())
     entry.store(nulls.get(), _NULL_COUNT.itemsize)
     if form.key_width:
         with when(low.get() <= high.get()):
@@ -204,29 +217,30 @@ def _summarize_page(
                     target.store((key ^ _LONG_SIGN).swap_bytes(), LONG_KEY)
 
 
-def _key_reader(form: _Form, column: _Column) -> Callable[[Address], tuple[Int, Bool]]:
-    """From a row to its key (or its code's rank) as a signed integer, and whether it has one."""
+def _key_reader(form: _Form, column: _Column) -> Callable[[Address, Label], Int]:
+    """From a row to its key (or its code's rank) as a signed integer. A NaN has none."""
     stored = form.stored
-    offset, bias, ranks = column.slot, column.bias, column.ranks
+    offset, ranks = column.slot, column.ranks
 
-    def read(row: Address) -> tuple[Int, Bool]:
+    def read(row: Address, nan: Label) -> Int:
         slot = row + offset
         start = slot if form.inline else row + (slot + 4).load(4)
-        always = lift(0) == 0
         if not stored.is_number:
             size = slot.load(4) if stored.kind in VARIABLE else lift(stored.width)
             words = Vector.load_short(Span(start, minimum(size, PREFIX))).words()
             key = minimum(size, LONG_KEY).resize(LONG_KEY)
             for place, word in enumerate(reversed(words)):
                 key |= word.swap_bytes().resize(LONG_KEY, signed=False) << 8 * WORD * place
-            return key ^ _LONG_SIGN, always
+            return key ^ _LONG_SIGN
         value = start.load(stored.width, stored.signed)
         if form.coded:
             rank = ranks[value * WORD]
-            return rank, rank >= 0
+            nan.jump_if(rank < 0)
+            return rank
         if stored.kind is Kind.FLOAT:
             magnitude = value & (1 << 8 * stored.width - 1) - 1
-            return (value < 0).select(-magnitude, magnitude), magnitude <= _INFINITY[stored.width]
-        return value.resize(form.key_width) + bias, always
+            nan.jump_if(magnitude > _INFINITY[stored.width])
+            return (value < 0).select(-magnitude, magnitude)
+        return value.resize(form.key_width) + form.bias
 
     return read

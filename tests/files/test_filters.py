@@ -176,6 +176,14 @@ def test_expressions_sets_and_nulls_in_a_mask(readers):
     assert file.scan(rows=mask).read_all().equals(EVENTS.filter(mask))
 
 
+def test_plain_integers_filter_a_uint64_column_that_int64_cannot_hold(tmp_path):
+    table = pa.table({"x": pa.array(UNSIGNED, pa.uint64())})
+    file = rowcodec.open(written(tmp_path, table, page_rows=2))
+    for value in UNSIGNED:
+        found = file.scan(filters=[("x", ">=", value)]).read_all()["x"].to_pylist()
+        assert found == [each for each in UNSIGNED if each >= value]
+
+
 def test_string_views_and_nested_fields_can_be_filtered(tmp_path):
     table = pa.table({"s": pa.array(["a", "b"], pa.string_view()), "n": [{"x": 1}, {"x": 2}]})
     file = rowcodec.open(written(tmp_path, table, page_rows=1))
