@@ -42,8 +42,6 @@ class _History(NamedTuple):
         # A listing can miss a file that is being added, so only its highest number is believed.
         matches = map(_FILE_NAME.fullmatch, self.folder.names())
         version = max((int(match[1]) for match in matches if match), default=0)
-        if version < len(self.parts):
-            raise self._missing(len(self.parts))
         if self.parts and self._open(len(self.parts)).trailer != self.parts[-1].trailer:
             raise DecodeError(f"{self.folder.path} has been replaced since it was opened")
         return self.up_to(version)
@@ -164,7 +162,8 @@ class Dataset(Reader[T]):
             data: What `rowcodec.write` takes. It may add fields, widen them, or leave out
                 nullable ones; any other change is a `SchemaError`.
             key: If a version already has this key, nothing is added and that version is returned.
-            schema: As for `rowcodec.write`. The default is `as_type`, and then the data's own.
+            schema: As for `rowcodec.write`. The default is `as_type`, then the data's
+                own, and for dicts the dataset's.
             **options: `compression`, `page_rows`, `sample_rate` and `threads`, as for `Writer`.
         """
         self._snapshot  # noqa: B018  (refuses a closed dataset)
@@ -176,7 +175,9 @@ class Dataset(Reader[T]):
         history = self._known = self._known.newest()
         version = history.version_of(tag)
         if version is None:
-            data, schema = with_schema(data, self._as_type if schema is None else schema)
+            data, schema = with_schema(
+                data, self._as_type if schema is None else schema, history.schema
+            )
             last = history.parts[-1] if history.parts else None
             earlier = last.layout(len(last.footer.layouts) - 1) if last else None
             intake = Intake(schema, settings, lambda: _start_draft(folder), earlier)

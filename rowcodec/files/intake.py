@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
+import attrs
 import pyarrow as pa
 
 from rowcodec.codec import Codec
@@ -39,19 +41,29 @@ def _as_arrow(data: Any) -> pa.Table | pa.RecordBatchReader | None:
     return pa.RecordBatchReader.from_stream(data)
 
 
-def with_schema(data: Any, schema: Any) -> tuple[Any, Any]:
-    """The data, and `schema` or else the data's own."""
+def with_schema(data: Any, schema: Any, of_dicts: pa.Schema | None = None) -> tuple[Any, Any]:
+    """The data, and `schema` or else the data's own: that of its first batch or record."""
     if schema is not None:
         return data, schema
     if (arrow := _as_arrow(data)) is not None:
         return arrow, arrow.schema
-    items = iter(data if isinstance(data, Iterable) else ())
-    if (first := _as_arrow(next(items, None))) is None:
+    is_many = isinstance(data, Iterable) and not (_is_record(data) or isinstance(data, Mapping))
+    items = iter(data if is_many else [data])
+    head = list(islice(items, 1))
+    if head and (arrow := _as_arrow(head[0])) is not None:
+        return chain([arrow], items), arrow.schema
+    schema = type(head[0]) if head and _is_record(head[0]) else of_dicts
+    if schema is None:
         raise SchemaError(
-            f"expected Arrow data, got {shown(data)}; for records, pass their class or an Arrow "
-            "schema as schema="
+            f"expected Arrow data or instances of a record class, got {shown(data)}; pass a class "
+            "or an Arrow schema as schema="
         )
-    return chain([first], items), first.schema
+    return chain(head, items), schema
+
+
+def _is_record(value: object) -> bool:
+    is_named_tuple = isinstance(value, tuple) and hasattr(value, "_fields")
+    return is_named_tuple or attrs.has(type(value)) or dataclasses.is_dataclass(type(value))
 
 
 def _release(process: int, sink: Sink, draft: LocalDraft | RemoteDraft) -> None:

@@ -33,8 +33,9 @@ from rowcodec.files.stored_schema import read_schema
 from rowcodec.jit.cpython import require_supported_platform
 from rowcodec.jit.records import address_of
 from rowcodec.kernels.rows import Rows
+from rowcodec.layout.frames import MAX_ROW_SIZE
 from rowcodec.schema.from_arrow import root_from_arrow
-from rowcodec.schema.tree import Field, Scalar
+from rowcodec.schema.tree import Field, List, Scalar
 
 _OFFSET_PAIR = struct.Struct("<II")
 _CACHED_SCHEMAS = 32
@@ -69,12 +70,28 @@ def _tree_of(message: bytes) -> Field:
     return root_from_arrow(read_schema(message))
 
 
+@lru_cache(_CACHED_SCHEMAS)
+def _entry_places(root: Field) -> tuple[dict[str, tuple[Field, int]], int]:
+    """Each column with the size of one page's statistics before it, and the size of them all."""
+    places, size = {}, 0
+    for field in root.children:
+        places[field.name] = field, size
+        size += entry_type(key_width(field)).itemsize
+    return places, size
+
+
 def _growth(field: Field) -> int:
-    if not isinstance(field.type, Scalar):
-        return sum(map(_growth, field.children))
-    if field.type.known is not None:
-        return max(map(len, field.type.known))
-    return field.type.primitive.width if field.type.narrowed else 0
+    if isinstance(field.type, Scalar):
+        if field.type.known is not None:
+            return max(map(len, field.type.known))
+        return field.type.primitive.width if field.type.narrowed else 0
+    inner = sum(map(_growth, field.children))
+    # Arrow gives even a null all the elements of a fixed-size list.
+    size = field.type.size if isinstance(field.type, List) else None
+    return inner if size is None else min(size * (inner + field.nullable), MAX_ROW_SIZE)
+
+
+_root_growth = lru_cache(_CACHED_SCHEMAS)(_growth)
 
 
 class Part:
@@ -137,29 +154,28 @@ class Part:
 
     def statistics(self, name: str) -> tuple[Field, NDArray[np.void]]:
         """A column and its entry for each page."""
-        field, start, end = place = self._memo.get("statistics", self._place_statistics)[name]
-        kind = entry_type(key_width(field))
-        return field, self._memo.get(place, lambda: self.source.read(start, end).view(kind))
+        field, before = self._statistics_places()[name]
+        kind, pages = entry_type(key_width(field)), self.trailer.pages
+        start = self.trailer.statistics_start + pages * before
+        end = start + pages * kind.itemsize
+        return field, self._memo.get(field, lambda: self.source.read(start, end).view(kind))
 
-    def _place_statistics(self) -> dict[str, tuple[Field, int, int]]:
-        places, end = {}, self.trailer.statistics_start
-        for field in self.root.children:
-            start, end = end, end + self.trailer.pages * entry_type(key_width(field)).itemsize
-            places[field.name] = field, start, end
-        if end != self.trailer.footer_start:
+    def _statistics_places(self) -> dict[str, tuple[Field, int]]:
+        places, size = _entry_places(self.root)
+        if self.trailer.statistics_start + self.trailer.pages * size != self.trailer.footer_start:
             raise damaged(self.name, "its statistics do not match its schema")
         return places
 
     @property
     def growth(self) -> Integers:
-        """For each layout, the most bytes that a row's hinted fields take once decoded."""
+        """For each layout, about how many bytes a row can gain by being decoded."""
         layouts = range(len(self.footer.layouts))
         return self._memo.get(
-            "growth", lambda: np.array([_growth(self.layout(n)) for n in layouts])
+            "growth", lambda: np.array([_root_growth(self.layout(n)) for n in layouts])
         )
 
     def verify_index(self) -> None:
-        self._place_statistics()
+        self._statistics_places()
         for number in range(len(self.footer.layouts)):
             self.layout(number)
 

@@ -85,7 +85,10 @@ class Snapshot:
             try:
                 return self._resolve(stored)
             except SchemaError as error:
-                raise SchemaError(f"{part.name} cannot be read as this type: {error}") from None
+                raise SchemaError(
+                    f"{part.name} cannot be read as this type: {error}. If it was written from a "
+                    "table, write it with this type as schema="
+                ) from None
 
         return self._memo.get(("version", version), make)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
 from rowcodec.errors import DecodeError
 from rowcodec.files.format import (
@@ -78,8 +79,11 @@ class Source(ABC):
     def _compare(self, blocks: Integers, hashes: Any, checksums: Any) -> None:
         wrong = blocks[hashes ^ checksums != self.trailer.identity]
         if len(wrong):
-            start = wrong[0] * BLOCK_SIZE
-            raise damaged(self.name, f"the block at byte {start} does not match its checksum")
+            raise self._mismatch(wrong[0])
+
+    def _mismatch(self, block: int) -> DecodeError:
+        start = block * BLOCK_SIZE
+        return damaged(self.name, f"the block at byte {start} does not match its checksum")
 
 
 class MappedSource(Source):
@@ -105,21 +109,23 @@ class MappedSource(Source):
             return self.body, starts
         blocks = _numbers_in(*_block_ranges(starts, ends))
         blocks = blocks[~self.trusted[blocks]]
-        if len(blocks):
-            self._check(blocks)
-        return self.body, starts
-
-    def read(self, start: int, end: int, recheck: bool = False) -> Bytes:
-        first, stop = start // BLOCK_SIZE, block_count(end)
-        if recheck or not all(self.trusted.data[first:stop]):
-            blocks = np.arange(first, stop)
-            self._check(blocks if recheck else blocks[~self.trusted[first:stop]])
-        return self.body[start:end]
-
-    def _check(self, blocks: Integers) -> None:
         hashes = hash_blocks(self.body.data, (blocks * BLOCK_SIZE).tolist())
         self._compare(blocks, hashes, self._checksums[blocks])
         self.trusted[blocks] = True
+        return self.body, starts
+
+    def read(self, start: int, end: int, recheck: bool = False) -> Bytes:
+        # A single row's first touch comes this way, and NumPy would cost it more than the hash.
+        for block in range(start // BLOCK_SIZE, block_count(end)):
+            if recheck or not self.trusted[block]:
+                data = self.body[block * BLOCK_SIZE : (block + 1) * BLOCK_SIZE]
+                if (
+                    xxh3_64_intdigest(data.data) ^ self._checksums.item(block)
+                    != self.trailer.identity
+                ):
+                    raise self._mismatch(block)
+                self.trusted[block] = True
+        return self.body[start:end]
 
 
 class RangedSource(Source):

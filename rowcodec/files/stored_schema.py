@@ -12,11 +12,12 @@ from rowcodec.errors import SchemaError
 _MESSAGE_HEADER = 2
 _SCHEMA_FIELDS, _SCHEMA_METADATA = 1, 2
 _FIELD_NAME, _FIELD_TYPE_ID, _FIELD_TYPE, _FIELD_CHILDREN, _FIELD_METADATA = 0, 2, 3, 5, 6
-_TIMESTAMP, _UNION, _ZONE = 10, 14, 1
+_ZONE, _SIZE = 1, 0
+_TIMESTAMP, _UNION, _FIXED_SIZE_TYPES = 10, 14, (15, 16)
 
 _CONTINUATION = b"\xff\xff\xff\xff"
 _PREFIX_SIZE = 8
-_REFERENCE, _VTABLE_DISTANCE, _VTABLE_ENTRY = (struct.Struct(code) for code in ("<I", "<i", "<H"))
+_REFERENCE, _INT32, _VTABLE_ENTRY = (struct.Struct(code) for code in ("<I", "<i", "<H"))
 
 
 def read_schema(message: bytes) -> pa.Schema:
@@ -36,6 +37,7 @@ class _Audit:
     """Refuses a flatbuffer whose parts are shared so as to unfold into more than it holds.
 
     Arrow checks a message's bounds, but copies a string each time that a table points to it.
+    It also lets a negative size through.
     """
 
     def __init__(self, data: bytes) -> None:
@@ -50,12 +52,19 @@ class _Audit:
             field = fields.pop()
             self._length(self._member(field, _FIELD_NAME))
             self._metadata(self._member(field, _FIELD_METADATA))
-            type_id = self._data[self._member(field, _FIELD_TYPE_ID)]
-            if type_id == _UNION:
-                raise SchemaError("it holds a union")
-            if type_id == _TIMESTAMP:
-                self._length(self._member(self._follow(self._member(field, _FIELD_TYPE)), _ZONE))
+            self._type(field)
             fields += self._tables(self._member(field, _FIELD_CHILDREN))
+
+    def _type(self, field: int) -> None:
+        type_id = self._data[self._member(field, _FIELD_TYPE_ID)]
+        if type_id == _UNION:
+            raise SchemaError("it holds a union")
+        details = self._follow(self._member(field, _FIELD_TYPE))
+        if type_id == _TIMESTAMP:
+            self._length(self._member(details, _ZONE))
+        size = self._member(details, _SIZE) if type_id in _FIXED_SIZE_TYPES else 0
+        if size and _INT32.unpack_from(self._data, size)[0] < 0:
+            raise SchemaError("a fixed size is negative")
 
     def _target(self, reference: int) -> int:
         return reference + int(_REFERENCE.unpack_from(self._data, reference)[0])
@@ -67,7 +76,7 @@ class _Audit:
 
     def _member(self, table: int, position: int) -> int:
         """Where a table's member lies; 0 if it is absent."""
-        vtable = table - _VTABLE_DISTANCE.unpack_from(self._data, table)[0]
+        vtable = table - _INT32.unpack_from(self._data, table)[0]
         entry = (2 + position) * _VTABLE_ENTRY.size
         if entry >= _VTABLE_ENTRY.unpack_from(self._data, vtable)[0]:
             return 0

@@ -90,7 +90,8 @@ def write(path: PathLike, data: Any, schema: Any = None, **options: Any) -> None
         path: A local path, a URL, or a path on the `filesystem` option.
         data: A table, a batch, any `__arrow_c_stream__` object, or an iterable of batches or of
             records. A stream is written in bounded memory.
-        schema: A record class, a `pa.Schema` or a `Codec`. Arrow data brings its own.
+        schema: A record class, a `pa.Schema` or a `Codec`. Arrow data and instances of a class
+            bring their own.
         **options: Those of `Writer`.
     """
     data, schema = with_schema(data, schema)

@@ -155,6 +155,10 @@ def _deep(depth):
     return pa.int8() if depth == 0 else pa.list_(_deep(depth - 1))
 
 
+def _with_negative_size(kind):
+    return _message(pa.schema([("x", kind)])).replace(b"\x34\x12\0\0", b"\x34\x12\0\xff")
+
+
 def _with_one_name_for_all(count, length):
     """A schema in which every field is the same table, which has a long name."""
     message = bytearray(
@@ -174,8 +178,10 @@ def _with_one_name_for_all(count, length):
         (_message(pa.schema([("x", _deep(70))])), "deep"),
         (_message(pa.schema([("x", pa.sparse_union([]))])), "union"),
         (_with_one_name_for_all(3001, 200_000), "unfolds"),
+        (_with_negative_size(pa.list_(pa.int8(), 0x1234)), "negative"),
+        (_with_negative_size(pa.binary(0x1234)), "negative"),
     ],
-    ids=["empty", "noise", "deep", "union", "shared"],
+    ids=["empty", "noise", "deep", "union", "shared", "list size", "binary size"],
 )
 def test_a_forged_schema(path, message, words):
     forgery = Forgery(path)

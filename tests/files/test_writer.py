@@ -56,6 +56,15 @@ def test_every_kind_of_input_in_one_file_keeps_its_order(tmp_path):
     assert read(copy).equals(TABLE)
 
 
+def test_records_bring_their_own_class_and_dicts_take_a_datasets_schema(tmp_path):
+    assert list(rowcodec.open(written(tmp_path, iter(trades(3))), Trade)) == trades(3)
+    dataset = rowcodec.Dataset(tmp_path / "dataset")
+    for data in TABLE[:2], TABLE[2:4].to_pylist(), []:
+        dataset.append(data)
+    dataset.refresh()
+    assert pa.table(dataset).equals(TABLE[:4])
+
+
 def test_a_codec_brings_its_converters(tmp_path):
     record = attrs.make_class("Record", {"path": attrs.field(type=PurePosixPath)})
     builder = rowcodec.builder(record).convert(PurePosixPath, str, encode=str, decode=PurePosixPath)
@@ -103,7 +112,7 @@ def test_an_error_names_the_row_of_the_whole_input(tmp_path):
 @pytest.mark.parametrize(
     ("data", "options", "error", "word"),
     [
-        (trades(1), {}, rowcodec.SchemaError, "schema="),
+        ([{"id": 1}], {}, rowcodec.SchemaError, "schema="),
         ([[1]], {"schema": list[int]}, rowcodec.SchemaError, "records"),
         (TABLE, {"schema": TABLE.schema.remove(0)}, rowcodec.EncodeError, "$.id"),
         (TABLE, {"compression": "gzip"}, ValueError, "zstd"),
