@@ -26,8 +26,9 @@ from rowcodec.files.format import (
 from rowcodec.files.pages import Page, build_page, page_bounds
 from rowcodec.files.parallel import in_order
 from rowcodec.files.sink import Sink
-from rowcodec.files.statistics import Summarizer, entry_type, key_width
+from rowcodec.files.statistics import entry_type, key_width
 from rowcodec.files.storage import Storage
+from rowcodec.files.summaries import Summarizer
 from rowcodec.kernels.faults import OutsideHint
 from rowcodec.layout.frames import WORD
 from rowcodec.layout.rules import lay_out

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -45,12 +44,6 @@ def damaged(name: str, problem: str) -> DecodeError:
 
 def block_count(size: int) -> int:
     return -(-size // BLOCK_SIZE)
-
-
-def hash_blocks(data: memoryview, starts: Sequence[int] | None = None) -> NDArray[np.uint64]:
-    """The hash of the block at each of `starts`, or of every block."""
-    starts = range(0, len(data), BLOCK_SIZE) if starts is None else starts
-    return np.array([xxh3_64_intdigest(data[at : at + BLOCK_SIZE]) for at in starts], CHECKSUM)
 
 
 class Trailer(NamedTuple):

@@ -15,6 +15,10 @@ from rowcodec.files.format import (
     Compression,
     Integers,
 )
+from rowcodec.jit.engine import compiled
+from rowcodec.jit.flow import Variable, for_range, leave, when
+from rowcodec.jit.records import address_of
+from rowcodec.jit.values import WORD, Address, Int
 from rowcodec.layout.frames import round_up
 
 PAGE_BYTES = 2**20
@@ -66,3 +70,32 @@ def decompress_into(raw: Bytes, packed: Bytes, compression: str) -> bool:
             return stream.readinto(raw.data) == len(raw) and not stream.read(1)
     except (OSError, pa.ArrowInvalid):
         return False
+
+
+def row_ranges(
+    memory: Bytes, places: Integers, counts: Integers, sizes: Integers
+) -> Integers | int:
+    """The starts and the ends of the rows of pages in `memory`; or which page has bad offsets."""
+    pages = np.array([places, counts, sizes]).T.copy()
+    ranges = np.empty((2, counts.sum()), np.int64)
+    arguments = address_of(memory), address_of(pages), len(pages), *map(address_of, ranges)
+    sound = compiled(_find_rows, 5)(*arguments)
+    return ranges if sound == len(pages) else sound
+
+
+def _find_rows(memory: Address, pages: Address, count: Int, starts: Address, ends: Address) -> Int:
+    done, width = Variable(0), ROW_OFFSET.itemsize
+    with for_range(0, count) as number:
+        place, rows, size = (pages[(3 * number + member) * WORD] for member in range(3))
+        start, first = Variable((memory + place).load(width, signed=False)), done.get()
+        with for_range(0, rows) as row:
+            end = (memory + place + (row + 1) * width).load(width, signed=False)
+            with when((end < start.get()) | (end > size), rare=True):
+                leave(number)
+            starts[(first + row) * WORD], ends[(first + row) * WORD] = (
+                place + start.get(),
+                place + end,
+            )
+            start.set(end)
+        done.set(first + rows)
+    return count

@@ -26,7 +26,7 @@ from rowcodec.files.format import (
 )
 from rowcodec.files.locations import Location
 from rowcodec.files.memo import Memo
-from rowcodec.files.pages import decompress_into
+from rowcodec.files.pages import decompress_into, row_ranges
 from rowcodec.files.sources import open_source
 from rowcodec.files.statistics import entry_type, key_width
 from rowcodec.files.stored_schema import read_schema
@@ -235,19 +235,11 @@ class Part:
 
     def locate_pages(self, pages: Integers) -> Located:
         """Every row of these pages."""
-        index = self.index
         memory, places = self._load_pages(pages)
-        counts, sizes = index.rows[pages], index.raw_sizes[pages]
-        starts, ends = np.empty((2, counts.sum()), np.int64)
-        stop = 0
-        for page, at, count, size in np.array([pages, places, counts, sizes]).T.tolist():
-            offsets = np.ndarray(count + 1, ROW_OFFSET, memory, at).astype(np.int64)
-            if offsets[-1] > size or (offsets[1:] < offsets[:-1]).any():
-                raise self._bad_offsets(page)
-            offsets += at
-            start, stop = stop, stop + count
-            starts[start:stop], ends[start:stop] = offsets[:-1], offsets[1:]
-        return Located(memory, starts, ends)
+        ranges = row_ranges(memory, places, self.index.rows[pages], self.index.raw_sizes[pages])
+        if isinstance(ranges, int):
+            raise self._bad_offsets(pages[ranges])
+        return Located(memory, *ranges)
 
     def _load_pages(self, pages: Integers) -> tuple[Bytes, Integers]:
         """Memory that holds these pages uncompressed, and where each starts in it."""

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from rowcodec.files.format import BLOCK_SIZE, CHECKSUM, hash_blocks
+from rowcodec.files.checksums import hash_blocks
+from rowcodec.files.format import BLOCK_SIZE, CHECKSUM, Bytes
 
 _QUEUE_LENGTH = 4
 
@@ -53,7 +54,7 @@ class Sink:
         self._queue.put(None)
         self._thread.join()
         self.check()
-        self._emit(memoryview(self._unfinished_block))
+        self._emit(np.frombuffer(self._unfinished_block, np.uint8))
         identity = xxh3_64_intdigest(self._hashes)
         self._write((np.frombuffer(self._hashes, CHECKSUM) ^ np.uint64(identity)).data.cast("B"))
         return identity
@@ -75,14 +76,14 @@ class Sink:
             self._room.release()
 
     def _write_blocks(self, pieces: Sequence[memoryview]) -> None:
-        """Write the whole blocks in one go, which the page cache takes at twice the speed."""
+        """Write the whole blocks in one go, which the page cache takes faster than many pieces."""
         size = len(self._unfinished_block) + sum(map(len, pieces))
         joined = np.frombuffer(pa.allocate_buffer(size), np.uint8)
         np.concatenate([memoryview(self._unfinished_block), *pieces], out=joined)
         end = size - size % BLOCK_SIZE
         self._unfinished_block = joined[end:].tobytes()
-        self._emit(joined[:end].data)
+        self._emit(joined[:end])
 
-    def _emit(self, blocks: memoryview) -> None:
+    def _emit(self, blocks: Bytes) -> None:
         self._hashes += hash_blocks(blocks).tobytes()
-        self._write(blocks)
+        self._write(blocks.data)

@@ -15,6 +15,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from rowcodec.errors import DecodeError
+from rowcodec.files.checksums import hash_blocks
 from rowcodec.files.format import (
     BLOCK_SIZE,
     CHECKSUM,
@@ -24,7 +25,6 @@ from rowcodec.files.format import (
     Trailer,
     block_count,
     damaged,
-    hash_blocks,
 )
 from rowcodec.files.locations import Location
 from rowcodec.files.parallel import in_order
@@ -109,7 +109,7 @@ class MappedSource(Source):
             return self.body, starts
         blocks = _numbers_in(*_block_ranges(starts, ends))
         blocks = blocks[~self.trusted[blocks]]
-        hashes = hash_blocks(self.body.data, (blocks * BLOCK_SIZE).tolist())
+        hashes = hash_blocks(self.body, blocks)
         self._compare(blocks, hashes, self._checksums[blocks])
         self.trusted[blocks] = True
         return self.body, starts
@@ -151,7 +151,7 @@ class RangedSource(Source):
         memory = np.frombuffer(b"".join(pieces), np.uint8)
         if self._verify or recheck:
             blocks = _numbers_in(firsts, stops)
-            self._compare(blocks, hash_blocks(memory.data), self._checksums_of(blocks, recheck))
+            self._compare(blocks, hash_blocks(memory), self._checksums_of(blocks, recheck))
         shifts = (highs - lows).cumsum() - highs
         return memory, starts + shifts[np.searchsorted(lows, starts, "right") - 1]
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rowcodec.files.format import MAX_LAYOUTS
 from rowcodec.files.parallel import in_order
+from rowcodec.files.survey import with_few_repeats
 from rowcodec.kernels.selection import holder_of
 from rowcodec.schema.arrow_types import plain_type
 from rowcodec.schema.fit import used_bytes
@@ -31,7 +32,7 @@ _SAMPLED_RUNS = 16
 _FEWEST_REPEATS = 4
 _RARE = 3
 """A sample with a value as rare as this has probably missed others."""
-_LOOKAHEAD_ROWS, _SURVEY_STEP = 2**19, 2**16
+_LOOKAHEAD_ROWS, _FIRST_LOOK_ROWS = 2**19, 2**14
 _HEADROOM = 2
 _INTEGERS = sorted((p for p in NUMBERS.values() if p.kind is Kind.INT), key=lambda p: p.width)
 
@@ -161,12 +162,20 @@ def _grown(field: Field, table: pa.Table) -> Field | None:
     if not isinstance(field.type, Scalar) or field.type.known is None:
         return None
     known = field.type.known
-    for start in range(0, len(table), _SURVEY_STEP):
-        values = _values(field, table[start : start + _SURVEY_STEP])
-        if values is None or (grown := _dictionary(known, values.unique())) is None:
-            return None
-        known = grown
+    for chunk in _column(table, field.name).chunks:
+        # A column with too many values usually shows it early.
+        for piece in filter(len, (chunk[:_FIRST_LOOK_ROWS], chunk[_FIRST_LOOK_ROWS:])):
+            values = _distinct(field, piece)
+            if values is None or (grown := _dictionary(known, values)) is None:
+                return None
+            known = grown
     return field if known == field.type.known else _hinted(field, known=known)
+
+
+def _distinct(field: Field, array: pa.Array) -> pa.Array | None:
+    fewer = with_few_repeats(array, _MOST_VALUES)
+    values = None if fewer is None else _values(field, pa.table({field.name: fewer}))
+    return None if values is None else values.unique()
 
 
 def _as_narrow(field: Field, table: pa.Table) -> Field:

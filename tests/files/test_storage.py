@@ -1,6 +1,7 @@
 """The writer's guesses save space, and a wrong one never costs more than space."""
 
 import math
+import struct
 from decimal import Decimal
 
 import numpy as np
@@ -62,6 +63,34 @@ def test_three_values_and_then_a_million(tmp_path):
 def test_a_dictionary_grows_without_a_new_layout(tmp_path):
     tables = [text([f"value {i % count}" for i in range(1024)]) for count in (2, 3, 100, 256)]
     assert streamed(tmp_path, tables).hints("x") == ["codes"]
+
+
+def test_rare_values_that_differ_only_far_in_stay_in_the_dictionary(tmp_path):
+    values = [
+        f"{'x' * 70}{n % 200 if n % 97 == 0 else 0:03}" if n % 5 else None for n in range(40_000)
+    ]
+    assert streamed(tmp_path, [text(values)[3:]]).hints("x") == ["codes"]
+
+
+def test_the_statistics_of_more_integers_than_fit_in_a_vector(tmp_path):
+    draw, kinds = (
+        np.random.default_rng(1),
+        [pa.int8()] * 40 + [pa.uint8(), pa.uint16(), pa.int64()] * 5,
+    )
+    columns = [
+        pa.array(draw.integers(0, 120, 12), kind, mask=draw.random(12) < 0.4) for kind in kinds
+    ]
+    stored = streamed(
+        tmp_path, [pa.table({f"c{n}": c for n, c in enumerate(columns)})], page_rows=3
+    )
+    expected = b""
+    for column in columns:
+        for start in range(0, 12, 3):
+            values = column[start : start + 3].drop_null().to_pylist()
+            expected += struct.pack(
+                "<I2q", 3 - len(values), min(values, default=0), max(values, default=0)
+            )
+    assert stored.body[: stored.trailer["footer_start"]].endswith(expected)
 
 
 def test_an_integer_that_outgrows_its_width(tmp_path):
