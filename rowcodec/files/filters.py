@@ -90,16 +90,15 @@ class Filter:
             each = ([predicate.passing(table) for predicate in both] for both in self._alternatives)
             return reduce(or_, (reduce(and_, masks) for masks in each))
 
-    def pages(self, part: Part, stored_names: Mapping[str, str]) -> Mask:
+    def pages(self, part: Part, stored_names: Mapping[str, str]) -> Mask | bool:
         """Which pages may hold a row that passes, given what the file calls each column it has."""
-        possible = np.zeros(part.trailer.pages, np.bool_)
-        for conjunction in self._alternatives:
-            pages = np.ones(part.trailer.pages, np.bool_)
-            for predicate in conjunction:
-                if predicate.field.name in stored_names:
-                    pages &= predicate.pages(part, stored_names[predicate.field.name])
-            possible |= pages
-        return possible
+
+        def possible(predicate: _Predicate) -> Mask | bool:
+            name = stored_names.get(predicate.field.name)
+            return name is None or predicate.pages(part, name)
+
+        each = (reduce(and_, map(possible, both), True) for both in self._alternatives)
+        return reduce(or_, each)
 
 
 def _evaluate(expression: Any, table: pa.Table) -> Mask:
@@ -250,5 +249,7 @@ def _number(primitive: Primitive, raw: bytes) -> float:
 
 
 def _any_between(low: NDArray[Any], high: NDArray[Any], keys: list[Key]) -> Mask:
+    if len(keys) == 1:
+        return (low <= keys[0]) & (high >= keys[0])
     ordered = np.sort(np.array(keys, low.dtype))
     return ordered.searchsorted(low, "left") < ordered.searchsorted(high, "right")

@@ -166,13 +166,9 @@ class Part:
             raise damaged(self.name, "its statistics do not match its schema")
         return places
 
-    @property
-    def growth(self) -> Integers:
-        """For each layout, about how many bytes a row can gain by being decoded."""
-        layouts = range(len(self.footer.layouts))
-        return self._memo.get(
-            "growth", lambda: np.array([_root_growth(self.layout(n)) for n in layouts])
-        )
+    def growth(self, layout: int) -> int:
+        """About how many bytes a row of this layout can gain by being decoded."""
+        return _root_growth(self.layout(layout))
 
     def verify_index(self) -> None:
         self._statistics_places()

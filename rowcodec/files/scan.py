@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,9 @@ class Scan:
         self._selection = Selection(rows, snapshot)
         self._budget = max(_TASK_BYTES, _TASK_BYTES_PER_COLUMN * len(snapshot.columns))
         decoder = (
-            snapshot.decoder(snapshot.versions[-1][-1]) if snapshot.parts else snapshot.any_decoder
+            snapshot.decoder(snapshot.versions[-1].item(-1))
+            if snapshot.parts
+            else snapshot.any_decoder
         )
         self.schema = decoder.arrow(columns).schema
         self._columns = None if columns is None else tuple(columns)
@@ -67,29 +69,32 @@ class Scan:
         counts = before[1:] - before[:-1]
         wanted = counts > 0
         if self._filter is not None:
-            wanted &= self._filter.pages(part, snapshot.stored_names(versions[0]))
-        for pages, weight in self._groups(part, wanted.nonzero()[0], counts):
-            version = versions.item(index.layouts[pages[0]])
+            wanted &= self._filter.pages(part, snapshot.stored_names(versions.item(0)))
+        for group, weight in self._groups(part, wanted.nonzero()[0].tolist(), counts):
+            version = versions.item(index.layouts.item(group[0]))
             shares = weight // (2 * self._budget) + 1
-            if shares == 1 and (counts[pages] == index.rows[pages]).all():
-                yield _Task(part, version, pages, None)
+            if shares == 1 and all(counts.item(page) == index.rows.item(page) for page in group):
+                yield _Task(part, version, np.array(group), None)
                 continue
-            picks = np.concatenate([selection.between(before[p], before[p + 1]) for p in pages])
+            picks = np.concatenate([selection.between(before[p], before[p + 1]) for p in group])
             for share in np.array_split(picks - first_row, min(shares, len(picks))):
                 yield _Task(part, version, np.unique(part.pages_of(share)), share)
 
     def _groups(
-        self, part: Part, pages: Integers, counts: Integers
-    ) -> Iterator[tuple[Integers, int]]:
+        self, part: Part, pages: list[int], counts: Integers
+    ) -> Iterator[tuple[list[int], int]]:
         """Runs of pages in one layout, and the most bytes that each is likely to take up."""
-        if not len(pages):
-            return
-        layouts = part.index.layouts[pages]
-        weights = part.index.raw_sizes[pages] + counts[pages] * part.growth[layouts]
-        bins = (weights.cumsum() - weights) // self._budget
-        cuts = (bins[1:] != bins[:-1]) | (layouts[1:] != layouts[:-1])
-        for first, stop in pairwise([0, *(cuts.nonzero()[0] + 1), len(pages)]):
-            yield pages[first:stop], int(weights[first:stop].sum())
+        index = part.index
+        for layout, run in groupby(pages, index.layouts.item):
+            group, weight, growth = [], 0, part.growth(layout)
+            for page in run:
+                group.append(page)
+                weight += index.raw_sizes.item(page) + counts.item(page) * growth
+                if weight >= self._budget:
+                    yield group, weight
+                    group, weight = [], 0
+            if group:
+                yield group, weight
 
     def _run(self, task: _Task) -> list[pa.RecordBatch]:
         decoder = self._snapshot.decoder(task.version)
