@@ -1,5 +1,6 @@
 """Arrow to rows and back: what is taken as input, and what comes out."""
 
+import enum
 from decimal import Decimal
 
 import duckdb
@@ -11,7 +12,7 @@ import pytest
 
 from rowcodec import DecodeError, EncodeError, RowCodecError, SchemaError
 from tests.support.classes import Colour
-from tests.support.helpers import both_layouts, boxed, build, raises, required
+from tests.support.helpers import both_layouts, boxed, build, raises, record_class, required
 from tests.support.reference import Reference
 from tests.support.samples import Point, order, order_codec, order_table
 from tests.support.values import exact
@@ -262,3 +263,11 @@ def test_an_invalid_array_is_refused():
             boxed(column.type)[0].encode_arrow(pa.table({"x": column}))
     with raises(DecodeError, row=0):
         CODEC.decode_arrow(columns[1].view(pa.binary()))
+
+
+def test_arrow_cannot_write_bits_that_a_flag_lacks():
+    flag = enum.Flag("Access", ["READ", "WRITE"])
+    codec = build(record_class(access=flag))
+    assert codec.decode_many(codec.encode_arrow(pa.table({"access": [3]})))[0].access == flag(3)
+    with raises(EncodeError, "$.access, row 1"):
+        codec.encode_arrow(pa.table({"access": [3, 4]}))

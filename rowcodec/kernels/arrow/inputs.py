@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import enum
+import operator
 import re
 import weakref
 from collections import Counter
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import attrs
@@ -39,6 +41,8 @@ class Form:
     """The dictionary and run-end arrays around this one, outermost first."""
     is_distinct: bool = False
     """Whether this is to be read back as a set or a dict, which cannot hold a value twice."""
+    stray_bits: int = 0
+    """The bits that a Flag would refuse when it is read back."""
     has_nulls: bool = False
 
 
@@ -125,7 +129,9 @@ class Input:
             frozenset,
             dict,
         )
-        self.forms.append(Form(physical, primitive_of(plain), tuple(encodings), is_distinct))
+        self.forms.append(
+            Form(physical, primitive_of(plain), tuple(encodings), is_distinct, _stray_bits(field))
+        )
         if physical.buffers is Buffers.NULL:
             self._add_absent(field)
         elif not isinstance(field.type, Scalar):
@@ -148,6 +154,13 @@ class Input:
 
     def columns_of(self, batch: pa.RecordBatch) -> Columns:
         return Columns(batch, self._visit_table, self._column_count, self.batch_column)
+
+
+def _stray_bits(field: Field) -> int:
+    flag = field.converter and field.converter.flag
+    if not flag or flag._boundary_ is enum.KEEP:  # type: ignore[attr-defined]
+        return 0
+    return ~reduce(operator.or_, (member.value for member in flag.__members__.values()), 0)
 
 
 def _positions_by_name(struct: Struct, given: list[pa.Field], path: str) -> list[int]:

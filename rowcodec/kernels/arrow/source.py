@@ -110,6 +110,8 @@ def _scalar_at(site: Site, index: Int, unless_null: Callable[[Operand], Int]) ->
         number = unless_null(load_number(column.values + index * width, primitive))
     assert site.step.storage is not None
     require_valid(site, number, primitive)
+    if site.form.stray_bits:
+        site.require(number & site.form.stray_bits == 0, Reason.OUT_OF_RANGE, number)
     return convert(site, number, primitive, site.step.storage.declared)
 
 

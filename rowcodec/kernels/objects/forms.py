@@ -105,8 +105,12 @@ def shape_of(field: Field) -> Shape:
             return Shape.TUPLE if issubclass(cls, tuple) else Shape.INSTANCE
 
 
+def _class_attribute(cls: type, name: str) -> object:
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+
+
 def _slot_of(cls: type, name: str) -> int | None:
-    found = inspect.getattr_static(cls, name, None)
+    found = _class_attribute(cls, name)
     if not isinstance(found, types.MemberDescriptorType) or cls.__basicsize__ > LARGEST_INSTANCE:
         return None
     owner = found.__objclass__
@@ -129,8 +133,9 @@ def _places(field: Field) -> list[tuple[Holder, int]]:
     slots = {child.name: _slot_of(cls, child.name) for child in field.children}
     others = {name: index for index, name in enumerate(n for n in slots if slots[n] is None)}
     # A descriptor's code may use the instance's dict, so beside one the dict is left alone.
-    is_plain = cls.__dictoffset__ and not any(
-        inspect.isdatadescriptor(inspect.getattr_static(cls, name, None)) for name in others
+    has_dict = isinstance(_class_attribute(cls, "__dict__"), types.GetSetDescriptorType)
+    is_plain = has_dict and not any(
+        inspect.isdatadescriptor(_class_attribute(cls, name)) for name in others
     )
     holder = Holder.INSTANCE_DICT if is_plain else Holder.DESCRIPTOR
     return [

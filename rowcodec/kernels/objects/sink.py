@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -46,6 +47,7 @@ from rowcodec.kernels.plan import Action, Step
 from rowcodec.kernels.reader import Receiver, Receiving
 from rowcodec.schema.primitives import Kind, Primitive
 
+_DICT = sys.intern("__dict__")
 Receivers = Iterator[tuple[Receiver, ...]]
 
 
@@ -204,9 +206,9 @@ def _instance(site: Site, count: Operand, result: Variable) -> Receivers:
                 attributes, put_in_dict = stack.enter_context(_filling_dict(site))
             yield _receiver(put)
         if has_dict:
-            _succeed(
-                site, call_library("PyObject_GenericSetDict", instance, attributes, 0), attributes
-            )
+            # On 3.13, `PyObject_GenericSetDict` leaves the instance's inline values in charge.
+            status = call_library("PyObject_GenericSetAttr", instance, id(_DICT), attributes)
+            _succeed(site, status, attributes)
         if site.form.has_finish or any(step.action is Action.DEFAULT for step in members):
             with when(entry.finish != 0):
                 release(made(site, call_python(entry.finish, instance)))
