@@ -1,0 +1,6 @@
+"""rowcodec beside its peers: one table of cases, run by `python -m benchmarks` and by asv."""
+
+import os
+
+# Polars sizes its pool once, at import. The cases give rowcodec the same number of threads.
+os.environ.setdefault("POLARS_MAX_THREADS", "1")
