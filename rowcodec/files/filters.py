@@ -32,7 +32,7 @@ _COMPARISONS = {
     ">": "greater",
     ">=": "greater_equal",
 }
-_DIRECT_KINDS = TEMPORAL | VARIABLE | {Kind.INT, Kind.FLOAT}
+_DIRECT_KINDS = TEMPORAL | VARIABLE | {Kind.INT, Kind.FLOAT, Kind.DECIMAL}
 _SET_OPERATORS = "in", "not in"
 _WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 _EXACT_TOGETHER = (
@@ -104,12 +104,19 @@ class Filter:
 def _evaluate(expression: Any, table: pa.Table) -> Mask:
     from pyarrow import acero
 
-    if any(kind.id in _WITHOUT_VIEWS for kind in table.schema.types):
-        kinds = [_WITHOUT_VIEWS.get(kind.id, kind) for kind in table.schema.types]
+    kinds = list(map(_comparable, table.schema.types))
+    if kinds != table.schema.types:
         table = table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))
     source = acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
     plan = acero.Declaration("project", acero.ProjectNodeOptions([expression]), [source])
     return _as_mask(plan.to_table(use_threads=False).column(0))
+
+
+def _comparable(kind: pa.DataType) -> pa.DataType:
+    """A type with the same values. Arrow's comparisons take no views and no UUIDs."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _comparable(kind.value_type), kind.ordered)
+    return kind.storage_type if isinstance(kind, pa.UuidType) else _WITHOUT_VIEWS.get(kind.id, kind)
 
 
 def _as_mask(verdicts: pa.ChunkedArray) -> Mask:
@@ -132,6 +139,8 @@ class _Predicate:
             value = value if isinstance(value, pa.Scalar) else _scalar(value)
             self._values = pa.repeat(value, 1)
         self._literal = primitive_of(value.type)
+        if isinstance(value.type, pa.UuidType):
+            value = self._values.storage if operator in _SET_OPERATORS else self._values.storage[0]
         self._keys: dict[Primitive, list[tuple[Key, bool]]] = {}
         self.direct_value = self._in_column_type(value) if column == name else None
         """The value in the column's own type, if one comparison decides. That takes a tenth of the
@@ -146,12 +155,10 @@ class _Predicate:
         column = primitive_of(kind)
         if self._operator not in _COMPARISONS or column is None or literal is None:
             return None
-        if (column.kind, column.zoned) != (
-            literal.kind,
-            literal.zoned,
-        ) or kind.id in _WITHOUT_VIEWS:
+        is_alike = (column.kind, column.zoned) == (literal.kind, literal.zoned)
+        if not is_alike and (column.kind, literal.kind) != (Kind.DECIMAL, Kind.INT):
             return None
-        if column.kind not in _DIRECT_KINDS or pa.types.is_float16(kind):
+        if column.kind not in _DIRECT_KINDS or kind.id in _WITHOUT_VIEWS or kind == pa.float16():
             return None
         if value.type == kind:
             return value

@@ -43,8 +43,8 @@ class Scan:
             if snapshot.parts
             else snapshot.any_decoder
         )
-        self.schema = decoder.arrow(columns).schema
-        self._columns = None if columns is None else tuple(columns)
+        self._columns = columns if columns is None or isinstance(columns, str) else tuple(columns)
+        self.schema = decoder.arrow(self._columns).schema
         self._filter = None if filters is None else Filter(filters, snapshot.columns)
         if self._filter is not None:
             self._filter.check(decoder.arrow(self._filter.columns).schema)

@@ -6,6 +6,7 @@ import errno
 import os
 import pickle
 import stat
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -135,7 +136,7 @@ class RangedSource(Source):
         self.name = location.path
         self._filesystem, self._verify = location.filesystem, verify
         self._process = os.getpid()
-        size, self._read_at = _connect(self._filesystem, self.name)
+        size, self._read_at = _connect(self._filesystem, self.name, self)
         tail = self._fetch([(max(size - TRAILER_SIZE, 0), size)])[0]
         self.trailer = Trailer.parse(bytes(tail), size, self.name)
         self._checksums = np.zeros(block_count(self.trailer.body_size), CHECKSUM)
@@ -179,7 +180,7 @@ class RangedSource(Source):
         if self._process != os.getpid():
             # A forked child must not share its parent's connections or file positions.
             filesystem = pickle.loads(pickle.dumps(self._filesystem))
-            self._read_at, self._process = _connect(filesystem, self.name)[1], os.getpid()
+            self._read_at, self._process = _connect(filesystem, self.name, self)[1], os.getpid()
         return list(in_order(self._fetch_one, ranges, _CONCURRENT_FETCHES))
 
     def _fetch_one(self, span: tuple[int, int]) -> bytes:
@@ -193,13 +194,14 @@ class RangedSource(Source):
         return data
 
 
-def _connect(filesystem: Any, path: str) -> tuple[int, Callable[[int, int], bytes]]:
+def _connect(filesystem: Any, path: str, owner: object) -> tuple[int, Callable[[int, int], bytes]]:
     """A file's size, and a thread-safe function from a count and an offset to those bytes."""
     from pyarrow.fs import FSSpecHandler
 
     handler: Any = getattr(filesystem, "handler", None)
     if type(handler) is not FSSpecHandler:
         file = filesystem.open_input_file(path)
+        weakref.finalize(owner, file.close)
         return file.size(), file.read_at
     # Through pyarrow, fsspec would read megabytes ahead of every request.
     store = handler.fs

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -184,11 +185,28 @@ def test_plain_integers_filter_a_uint64_column_that_int64_cannot_hold(tmp_path):
         assert found == [each for each in UNSIGNED if each >= value]
 
 
-def test_string_views_and_nested_fields_can_be_filtered(tmp_path):
-    table = pa.table({"s": pa.array(["a", "b"], pa.string_view()), "n": [{"x": 1}, {"x": 2}]})
+def test_columns_that_pyarrow_cannot_filter_and_nested_fields(tmp_path):
+    views, ids = pa.array(["a", "b"], pa.string_view()), [uuid.UUID(int=n) for n in (1, 2)]
+    table = pa.table(
+        {
+            "row": [0, 1],
+            "view": views,
+            "category": views.dictionary_encode(),
+            "id": pa.array([each.bytes for each in ids], pa.uuid()),
+            "amount": pa.array([Decimal(6), Decimal(7)], pa.decimal128(38, 18)),
+            "nested": [{"x": 1}, {"x": 2}],
+        }
+    )
     file = rowcodec.open(written(tmp_path, table, page_rows=1))
-    for term in ("s", "in", ["b"]), (("n", "x"), ">", 1):
-        assert file.scan(filters=[[term]]).read_all().equals(table[1:])
+    for term in (
+        ("view", "in", ["b"]),
+        ("category", "=", "b"),
+        ("id", "=", table["id"][1]),
+        ("id", "not in", table["id"][:1].chunk(0)),
+        ("amount", "=", 7),
+        (("nested", "x"), ">", 1),
+    ):
+        assert file.scan(["row"], [[term]]).read_all()["row"].to_pylist() == [1], term
 
 
 @pytest.mark.parametrize(
