@@ -4,3 +4,4 @@ import os
 
 # Polars sizes its pool once, at import. The cases give rowcodec the same number of threads.
 os.environ.setdefault("POLARS_MAX_THREADS", "1")
+os.environ.setdefault("LANCE_LOG", "error")

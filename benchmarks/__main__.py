@@ -7,6 +7,7 @@ import re
 from benchmarks import data, report
 from benchmarks.cases import CASES
 from benchmarks.measure import run
+from benchmarks.publish import publish
 
 
 def main() -> None:
@@ -18,7 +19,11 @@ def main() -> None:
     add("--quick", action="store_true", help="a twentieth of the data, and fewer rounds")
     add("--sort", action="store_true", help="end with the results by ratio, the worst last")
     add("--seconds", type=float, default=0.3, help="go on measuring each case for this long")
+    add("--publish", action="store_true", help="write docs/benchmarks.md's tables and its chart")
     options = parser.parse_args()
+    scaled_down = data.SCALE_VARIABLE in os.environ
+    if options.publish and (options.patterns or options.targets or options.quick or scaled_down):
+        parser.error("--publish runs every case at full size")
     cases = [
         case
         for case in CASES.values()
@@ -38,6 +43,8 @@ def main() -> None:
     for case in cases:
         results.append(run(case, 0, 2) if options.quick else run(case, options.seconds))
         print(report.line(report.cells(results[-1])), flush=True)
+    if options.publish:
+        publish(results)
     if options.sort:
         print("\n" + report.line(report.HEADINGS))
         for result in sorted(results, key=lambda result: -result.ratio):

@@ -1,5 +1,6 @@
 """The table of cases. A name starts with its group, as in `objects/encode/lineitem`."""
 
-from benchmarks.cases import access, bulk, objects, start
+from benchmarks.cases import access, bulk, cli, files, memory, objects, start
 
-CASES = {case.name: case for module in (objects, access, bulk, start) for case in module.cases()}
+_MODULES = (objects, access, bulk, files, cli, memory, start)
+CASES = {case.name: case for module in _MODULES for case in module.cases()}

@@ -1,6 +1,7 @@
 """Python objects to rows and back."""
 
 import enum
+import warnings
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -52,6 +53,7 @@ def same_class(way: str, shape: str, kind: str) -> Sides:
 
 
 def fory_encoder(cls: Any) -> Any:
+    warnings.filterwarnings("ignore", "enum class CTypeId")  # from within pyfory
     encoder = pyfory.format.encoder(cls)
     # Left alone, pyfory makes a new class for every row that it decodes.
     pyfory.format.infer.__type_map__[id(encoder.schema)] = cls
