@@ -60,7 +60,7 @@ class LocalDraft:
         if replaces and not overwrite:
             raise _exists(path)
         # Without a sync, a power cut could take the old file and the new one with it.
-        self._sync = sync or replaces
+        self._syncs_bytes, self._syncs_name = sync or replaces, sync
         mode = stat.S_IMODE(os.stat(self._path).st_mode) if replaces else 0o666
         try:
             descriptor = os.open(self.hidden_path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
@@ -76,7 +76,7 @@ class LocalDraft:
             data = data[self._file.write(data) :]
 
     def finish(self) -> None:
-        if self._sync:
+        if self._syncs_bytes:
             os.fsync(self._file.fileno())
         self._file.close()
 
@@ -85,7 +85,7 @@ class LocalDraft:
             os.replace(self.hidden_path, self._path)
         elif not self.claim(self._path):
             raise _exists(self._path)
-        if self._sync:
+        if self._syncs_name:
             sync_folder(self._folder)
 
     def claim(self, path: str) -> bool:

@@ -27,7 +27,8 @@ class Writer:
         sample_rate: The share of the first batch, and at least 1,024 rows, from which the writer
             guesses which columns to store as dictionary codes or as narrower integers.
         threads: How many threads encode. The default is one for each core.
-        sync: Wait until the file is on the disk. A file that replaces another always does.
+        sync: Wait until the file and its name are on the disk. The bytes of a file that replaces
+            another are always synced.
         filesystem: A `pyarrow.fs` or fsspec file system.
     """
 
