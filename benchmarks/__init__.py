@@ -5,3 +5,5 @@ import os
 # Polars sizes its pool once, at import. The cases give rowcodec the same number of threads.
 os.environ.setdefault("POLARS_MAX_THREADS", "1")
 os.environ.setdefault("LANCE_LOG", "error")
+# New processes are timed with cached bytecode, as an installed package has.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -14,6 +14,7 @@ from benchmarks.cases.objects import STRUCT, WAYS
 from benchmarks.measure import Case, Sides, Size, Timed, each, loop
 from benchmarks.records import packed, partial_decoders, records
 
+SLICE_ROWS = 8_192
 THREE_COLUMNS = {
     "lineitem": ["l_partkey", "l_extendedprice", "l_shipmode"],
     "flights": ["dep_delay", "carrier", "distance"],
@@ -40,8 +41,21 @@ def _polars(way: str, tables: list[pa.Table]) -> Timed:
     return loop("x._row_decode(names, types, unordered=True)", rows, len(tables[0]), **schema)
 
 
+def _polars_in_slices(way: str, table: pa.Table) -> Timed:
+    """Polars passes over the rows once for each column, so it gains where they stay in cache."""
+    frames = list(pl.from_arrow(table).iter_slices(SLICE_ROWS))
+    if way == "encode":
+        return Timed(lambda: [frame._row_encode(unordered=True) for frame in frames], len(table))
+    rows = [frame._row_encode(unordered=True) for frame in frames]
+    names, types = frames[0].columns, frames[0].dtypes
+    return Timed(lambda: [x._row_decode(names, types, unordered=True) for x in rows], len(table))
+
+
 def _against_polars(way: str, tables: list[pa.Table], codec: Any = None) -> Sides:
-    return _ours(way, tables, pl.thread_pool_size(), codec), {"Polars": _polars(way, tables)}
+    peers = {"Polars": _polars(way, tables)}
+    if len(tables) == 1 and len(tables[0]) > SLICE_ROWS:
+        peers["Polars, in slices"] = _polars_in_slices(way, tables[0])
+    return _ours(way, tables, pl.thread_pool_size(), codec), peers
 
 
 def whole(way: str, shape: str) -> Sides:
