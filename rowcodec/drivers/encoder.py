@@ -54,15 +54,19 @@ class ObjectEncoder:
         remake: Remake = lambda name: None,
         root_path: str = "$",
     ) -> None:
-        bind = partial(_bind, root, layout, layout_name, header, round_trip, root_path)
+        def binder(body: Any, arity: int, slow_call: object = None) -> Callable[[], Binding]:
+            place = root, layout, layout_name, round_trip, root_path
+            word = int.from_bytes(header, "little", signed=True)
+            return partial(bind_writer, *place, (body, arity, bool(header)), slow_call, header=word)
+
         self.encode = lazy_builtin(
-            "encode", ENCODE_DOC, partial(bind, encoding.encode, 2), remake("encode")
+            "encode", ENCODE_DOC, binder(encoding.encode, 2), remake("encode")
         )
-        self._encode_chunk = lazy_builtin("encode_many", "", partial(bind, encoding.encode_many, 2))
+        self._encode_chunk = lazy_builtin("encode_many", "", binder(encoding.encode_many, 2))
         self.encode_into = lazy_builtin(
             "encode_into",
             ENCODE_INTO_DOC,
-            partial(bind, encoding.encode_into, 4, self._encode_into_slowly),
+            binder(encoding.encode_into, 4, self._encode_into_slowly),
             remake("encode_into"),
             takes_many=True,
         )
@@ -100,27 +104,27 @@ def can_overwrite(target: memoryview) -> bool:
     return target.c_contiguous and not target.readonly and not holds_objects
 
 
-def _bind(
+def bind_writer(
     root: Field,
     layout: Layout,
     layout_name: LayoutName,
-    header: bytes,
     round_trip: RoundTrip,
     root_path: str,
-    body: Any,
-    arity: int,
+    kernel: tuple[Any, ...],
     slow_call: object = None,
+    **words: int,
 ) -> Binding:
+    """`kernel` holds the arguments of `compiled`, up to the plan."""
     nodes = nodes_of(root)
     table = source_table(nodes, round_trip)
     plan = Plan.of(identity(root), layout, layout_name, table.forms)
     stored = stored_table(plan, searchable=True)
     return binding(
-        compiled(body, arity, plan.root, bool(header)),
+        compiled(*kernel, plan.root),
         Reporter(EncodeError, nodes, root_path),
         (table, stored, slow_call),
         nodes=table.address,
         stored=address_of(stored.table),
-        header=int.from_bytes(header, "little", signed=True),
         slow_call=id(slow_call),
+        **words,
     )

@@ -23,6 +23,7 @@ class Slot(enum.IntEnum):
     SUBSCRIPT = 5
     DEALLOC = 52
     GETATTRO = 58
+    SETATTRO = 69
     FREE = 74
 
 

@@ -15,12 +15,22 @@ from rowcodec.jit.flow import (
     loop,
     scratch,
 )
-from rowcodec.jit.memory import BLOCK, Span, Vector, copy, copy_short, has_masked_moves, lane_bits
+from rowcodec.jit.memory import (
+    BLOCK,
+    Span,
+    Vector,
+    copy,
+    copy_short,
+    has_masked_moves,
+    lane_bits,
+    prefetch,
+)
 from rowcodec.jit.values import Address, Int, lift
 
 SPARE_BYTES = BLOCK
 """How far past the end of its target `copy_padded` may write."""
 _PADDING = 16
+_BYTES_AHEAD = 2048
 
 
 def copy_padded(target: Address, data: Span, not_utf8: Label | None = None) -> None:
@@ -61,6 +71,8 @@ def _copy_ascii_blocks(target: Address, start: Address, size: Int) -> Int:
         vector = Vector.load(start + offset.get(), BLOCK)
         done.jump_if(vector.high_bits() != 0)
         vector.store(target + offset.get())
+        for stream in start, target:
+            prefetch(stream + offset.get() + _BYTES_AHEAD, 0)
         offset.set(offset.get() + BLOCK)
     return offset.get()
 

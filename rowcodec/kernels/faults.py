@@ -92,7 +92,7 @@ class Reporter(NamedTuple):
         }
         error = special.get(reason, self.error)(f"{where}: {problem}")
         if isinstance(error, OutsideHint):
-            error.column, error.row = chain[1].field.name, row
+            error.column, error.row = chain[:2][-1].field.name, row
         error.__cause__ = None if isinstance(cause, Refusal) else cause
         return error
 

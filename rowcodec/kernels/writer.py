@@ -87,10 +87,10 @@ class Writer:
         with site.refusing(Reason.NULL) as null:
             value = self.source.nested(site, value, null)
         width = site.step.width
-        self._nested(site, value, None if width is None else self._blank(site, width))
+        self._nested(site, value, None if width is None else self.blank(site, width))
         output.require_row_fits(site)
 
-    def _blank(self, site: Site, size: Operand) -> Int:
+    def blank(self, site: Site, size: Operand) -> Int:
         start = self.output.reserve(site, size)
         self.output.zero(start, size)
         return start
@@ -102,7 +102,7 @@ class Writer:
         """Write a struct, a list or a map into its zeroed slot, or else append it."""
         step, source = site.step, self.source
         if not step.arrays:
-            start = self._blank(site, step.fixed_size) if slot is None else slot
+            start = self.blank(site, step.fixed_size) if slot is None else slot
             members = [member for member in step.members if self._needs_visit(member.step)]
             nulls = NullBits(self.output, start)
             with source.record(site, value) as member_value:
@@ -149,7 +149,7 @@ class Writer:
             output.zero(start, frame.slots_offset(count))
             output.store(start + frame.slots_offset(count) + count * frame.stride, 0)
         else:
-            start = self._blank(site, size)
+            start = self.blank(site, size)
         output.store(start, count, frame.count_width)
         return start
 

@@ -21,10 +21,8 @@ from rowcodec.kernels.objects.raw_view import (
 from rowcodec.schema.primitives import Kind
 from rowcodec.schema.snapshot import field_names
 from rowcodec.schema.tree import Scalar
-from rowcodec.schema.wording import shown
 from rowcodec.views.display import Display
-from rowcodec.views.spans import Cell, Elements, stored_size
-from rowcodec.views.updates import assign
+from rowcodec.views.spans import Elements, stored_size
 
 if TYPE_CHECKING:
 
@@ -78,22 +76,10 @@ class _StructMethods:
     def __contains__(self, name: object) -> bool:
         return name in node_of(self).positions
 
-    def __setattr__(self, name: str, value: object) -> None:
-        _assign_field(self, name, value, AttributeError)
-
     def __setitem__(self, name: str, value: object) -> None:
-        _assign_field(self, name, value, KeyError)
-
-    __delattr__ = _Common.__delitem__
-
-
-def _assign_field(view: Any, name: str, value: object, unknown: type[Exception]) -> None:
-    node = node_of(view)
-    if name not in node.positions:
-        raise unknown(f"{node.path} has no field {shown(name)}")
-    index = node.positions[name]
-    slots = node.layout.frame.slots
-    assign(view, index, lambda: Cell(memory_of(view), slots[index]), value)
+        if name not in self:
+            raise KeyError(name)
+        setattr(self, name, value)
 
 
 # A subclass written in Python would take twice as long to make and free.
@@ -120,7 +106,7 @@ class ListView(_Common, View, Sequence[Any]):
         if isinstance(index, slice):
             raise EncodeError(f"{node_of(self).path}: update a list in place one element at a time")
         position = range(len(self))[operator.index(index)]
-        assign(self, 0, lambda: Elements.of(self).cell(position), value)
+        node_of(self).updaters[0](self, value, position)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """A read-only array. For plain numbers with no nulls it shares the row's memory."""
@@ -186,7 +172,7 @@ class MapView(_Common, View, Mapping[Any, Any]):
             position = self._position(key)
         except KeyError:
             raise EncodeError(f"{node_of(self).path}: a key cannot be added in place") from None
-        assign(self, 1, lambda: Elements.of(self).cell(position), value)
+        node_of(self).updaters[1](self, value, position)
 
     def __eq__(self, other: object) -> bool:
         mine, theirs = materialize(self), materialize(other)

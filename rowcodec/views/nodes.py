@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from rowcodec.drivers.decoder import Decoder, Scratch
+from rowcodec.drivers.decoder import Decoder
 from rowcodec.errors import DecodeError
 from rowcodec.jit.builtin import Binding, lazy_builtin
 from rowcodec.jit.engine import compiled
@@ -22,17 +22,17 @@ from rowcodec.kernels.objects.raw_view import ViewKind, memory_of
 from rowcodec.kernels.objects.running import binding
 from rowcodec.kernels.objects.tables import add_known_objects, sink_table
 from rowcodec.kernels.plan import Node, Plan, deferred_step, nodes_of
-from rowcodec.kernels.selection import holder_of
 from rowcodec.kernels.versions import Version, VersionTable
 from rowcodec.layout.frames import Layout, RowFrame
 from rowcodec.schema.tree import Field, LayoutName, List, Map, Match, Scalar, Struct, child_paths
 from rowcodec.schema.wording import shown
 from rowcodec.views.classes import ListView, MapView, StructView
+from rowcodec.views.updates import updater
 
 _CLASSES = {Struct: StructView, List: ListView, Map: MapView}
 
 
-class Memo(dict[Any, Any]):
+class _MadeOnUse(dict[Any, Any]):
     def __init__(self, make: Callable[[Any], Any]) -> None:
         self._make = make
 
@@ -62,14 +62,16 @@ class ViewNode:
         )
         self.paths = [child_path for _, child_path in child_paths(self.field, path)]
         self.positions = {child.name: index for index, child in enumerate(self.field.children)}
-        self.kind = ViewKind(_CLASSES[type(self.field.type)], {}, self._attribute, self._item, self)
+        self.kind = ViewKind(
+            _CLASSES[type(self.field.type)], {}, {}, self._assign, self._attribute, self._item, self
+        )
         self._decode = Decoder(
             self.field, [Version(match, layout)], layout_name, root_path=path
         ).decode
-        self.writers = Memo(self._writer)
+        self.updaters = _MadeOnUse(partial(updater, self))
         if isinstance(self.field.type, Struct):
             return
-        self._arrays = deferred_step(layout, nullable=False)
+        self.arrays = deferred_step(layout, nullable=False)
         self.length = lazy_builtin("length", "", self._bind_length)
         self.elements = [
             lazy_builtin("element", "", partial(self._bind_element, which), takes_many=True)
@@ -104,18 +106,32 @@ class ViewNode:
         reader = lazy_builtin("field", "", partial(self._bind_field, index))
         return self.kind.readers.setdefault(sys.intern(str(name)), reader)(view)
 
-    def _writer(self, index: int) -> Scratch:
-        nameless = attrs.evolve(self.field.children[index], name="")
-        return Scratch(holder_of(nameless), self.layout_name, self.paths[index])
+    def _assign(self, view: Any, name: str, *value: object) -> None:
+        if name not in self.positions:
+            raise AttributeError(f"{self.path} has no field {name!r}", name=name, obj=view)
+        if not value:
+            del view[name]
+        update = self.updaters[self.positions[name]]
+        self.kind.writers.setdefault(sys.intern(str(name)), update)(view, *value)
 
-    def _bind_field(self, index: int) -> Binding:
+    def slot_words(self, index: int) -> dict[str, int]:
+        """Where a struct's field is, as members of `Bound`."""
         frame, child = self.layout.frame, self.match.children[index]
         assert isinstance(frame, RowFrame)
-        words = {"fixed_size": frame.size}
-        if child.stored is not None:
-            slot = frame.slots[child.position]
-            words |= {"slot_offset": slot.offset, "null_bit": slot.null_bit or 0}
-        return self._bind_child(index, viewing.read_field, 2, (bool(frame.bitmap),), None, **words)
+        if child.stored is None:
+            return {"fixed_size": frame.size}
+        slot = frame.slots[child.position]
+        return {
+            "fixed_size": frame.size,
+            "slot_offset": slot.offset,
+            "null_bit": slot.null_bit or 0,
+        }
+
+    def _bind_field(self, index: int) -> Binding:
+        has_bitmap = isinstance(self.layout.frame, RowFrame) and bool(self.layout.frame.bitmap)
+        return self._bind_child(
+            index, viewing.read_field, 2, (has_bitmap,), None, **self.slot_words(index)
+        )
 
     def _bind_element(self, which: int) -> Binding:
         def other_index(view: Any, index: Any) -> Any:
@@ -126,12 +142,12 @@ class ViewNode:
                 raise IndexError(f"{self.path}: index {shown(index)} is not in a list of {count}")
             return self.elements[which](view, int(operator.index(index)))
 
-        static = self._arrays, which
+        static = self.arrays, which
         return self._bind_child(which, viewing.read_element, 4, static, other_index)
 
     def _bind_length(self) -> Binding:
         reporter = Reporter(DecodeError, [Node(self.field, -1, 0)], self.path)
-        return binding(compiled(viewing.count_elements, 2, self._arrays), reporter, None)
+        return binding(compiled(viewing.count_elements, 2, self.arrays), reporter, None)
 
     def _bind_child(
         self,

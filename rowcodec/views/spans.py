@@ -30,17 +30,11 @@ class Cell(NamedTuple):
         bit = self.slot.null_bit
         return bit is not None and bool(self.container[bit >> 3] >> (bit & 7) & 1)
 
-    def set_null(self, is_null: bool) -> None:
-        if (bit := self.slot.null_bit) is not None and self.is_null != is_null:
-            self.container[bit >> 3] ^= 1 << (bit & 7)
-
-    @property
-    def inline(self) -> memoryview:
-        return self.container[self.slot.offset : self.slot.offset + self.slot.width]
-
     @property
     def target(self) -> range:
-        offset, size = target_of(int.from_bytes(self.inline[:POINTER_WIDTH], "little"))
+        offset, size = target_of(
+            int.from_bytes(self.container[self.slot.offset :][:POINTER_WIDTH], "little")
+        )
         if offset + size > len(self.container):
             raise DecodeError("a pointer leads outside its row; the row is damaged or cut short")
         return range(offset, offset + size)

@@ -85,7 +85,7 @@ def _grow(address: Address, node: Int, needed: Int) -> int:
 
 
 @contextmanager
-def _writing(data: Bound, step: Step) -> Iterator[tuple[Site, Writer]]:
+def writing(data: Bound, step: Step) -> Iterator[tuple[Site, Writer]]:
     with running(data) as context:
         context.output, context.capacity = scratch(_STACK_CAPACITY + SPARE_BYTES), _STACK_CAPACITY
         context.buffer, context.usual_size = 0, data.usual_size
@@ -106,19 +106,19 @@ def _as_bytes(site: Site, size: Int) -> Object:
     return either(site.context.buffer == 0, copy, trim)
 
 
-def encode(step: Step, has_header: bool, owner: Object, value: Object) -> Object:
+def encode(has_header: bool, step: Step, owner: Object, value: Object) -> Object:
     data = bound(owner)
-    with _writing(data, step) as (site, writer):
+    with writing(data, step) as (site, writer):
         writer.row(site, value, data.header if has_header else None)
         row = _as_bytes(site, writer.output.end)
     return row
 
 
-def encode_many(step: Step, has_header: bool, owner: Object, job: Object) -> Object:
+def encode_many(has_header: bool, step: Step, owner: Object, job: Object) -> Object:
     """`job` holds a tuple of values, an array for their ends, a full bitmap and the first row."""
     data = bound(owner)
     values, ends, present, first_row = (tuple_items(job)[WORD * index] for index in range(4))
-    with _writing(data, step) as (site, writer):
+    with writing(data, step) as (site, writer):
         first = call_library("PyLong_AsLongLong", first_row)
         with for_range(0, size_of(values)) as index:
             value, site.context.row = tuple_items(values)[index * WORD], first + index
@@ -131,7 +131,7 @@ def encode_many(step: Step, has_header: bool, owner: Object, job: Object) -> Obj
 
 
 def encode_into(
-    step: Step, has_header: bool, owner: Object, arguments: Address, count: Int, names: Object
+    has_header: bool, step: Step, owner: Object, arguments: Address, count: Int, names: Object
 ) -> Object:
     """Takes a value, a flat buffer of bytes, and perhaps an offset into it, all by position."""
     data = bound(owner)
@@ -144,7 +144,7 @@ def encode_into(
                 target = Span(buffer[cpython.BUFFER_START], buffer[cpython.BUFFER_LENGTH])
                 failure().jump_unless(_holds_bytes(buffer) & offset.at_most(target.size))
                 room = Span(target.start + offset, target.size - offset)
-                write = partial(_write_into, step, has_header)
+                write = partial(_write_into, has_header, step)
                 size = call(_write_into, write, data.address, arguments[0], *room)
             leave(size)
         call_library("PyErr_Clear")
@@ -163,10 +163,10 @@ def _spells(text: Address, letter: bytes) -> Int:
 
 
 def _write_into(
-    step: Step, has_header: bool, address: Address, value: Object, target: Address, room: Int
+    has_header: bool, step: Step, address: Address, value: Object, target: Address, room: Int
 ) -> Object:
     data = Bound(address)
-    with _writing(data, step) as (site, writer):
+    with writing(data, step) as (site, writer):
         writer.row(site, value, data.header if has_header else None)
         size = writer.output.end
         site.require(size <= room, Reason.NO_ROOM, size)

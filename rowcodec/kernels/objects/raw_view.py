@@ -8,12 +8,19 @@ from typing import Any, NamedTuple
 
 from rowcodec.jit import cpython
 from rowcodec.jit.engine import Code
-from rowcodec.jit.flow import call_address, call_library, leave, when
+from rowcodec.jit.flow import FAILED, call_address, call_library, either, leave, when
 from rowcodec.jit.heap_types import Slot, native_type
 from rowcodec.jit.memory import Span
-from rowcodec.jit.pyobjects import Object, call_python, new_reference, release, tuple_items
+from rowcodec.jit.pyobjects import (
+    Object,
+    call_python,
+    new_reference,
+    release,
+    release_if_any,
+    tuple_items,
+)
 from rowcodec.jit.records import Record, Word
-from rowcodec.jit.values import WORD, Address
+from rowcodec.jit.values import WORD, Address, Int
 
 _PREFIX = "rowcodec."
 """Keeps the members' names apart from any that a field could have as an attribute."""
@@ -36,6 +43,10 @@ class ViewKind(NamedTuple):
     cls: type
     readers: dict[str, Callable[[Any], Any]]
     """For a struct, the function that reads each field that has been asked for."""
+    writers: dict[str, Callable[[Any, Any], None]]
+    """Likewise for each field that has been assigned to."""
+    other_assignment: Callable[..., None]
+    """Takes a view, a name and a value; no value for a deletion."""
     other_attribute: Callable[[Any, str], Any]
     other_item: Callable[[Any, Any], Any]
     node: Any
@@ -77,6 +88,25 @@ def _field(otherwise: str, view: Object, name: Object) -> Object:
     return call_library("PyObject_CallOneArg", reader, view)
 
 
+def _assign_field(view: Object, name: Object, value: Object) -> Int:
+    kind = ViewRecord(view).kind
+    writer = call_library("PyDict_GetItem", _part(kind, "writers"), name)
+
+    def ask_python() -> Object:
+        other = _part(kind, "other_assignment")
+        return either(
+            value != 0,
+            lambda: call_python(other, view, name, value),
+            lambda: call_python(other, view, name),
+        )
+
+    result = either(
+        (writer != 0) & (value != 0), lambda: call_python(writer, view, value), ask_python
+    )
+    release_if_any(result)
+    return (result == 0).select(FAILED, 0)
+
+
 @cache
 def view_base() -> type:
     members = {
@@ -91,13 +121,19 @@ def new_struct_view_type() -> type:
     slots = {
         Slot.DEALLOC: Code(_free, 1),
         Slot.GETATTRO: Code(partial(_field, "other_attribute"), 2),
+        Slot.SETATTRO: Code(_assign_field, 3),
         Slot.SUBSCRIPT: Code(partial(_field, "other_item"), 2),
     }
     return native_type("rowcodec.StructView", ViewRecord.size, slots, {}, view_base())
 
 
+@cache
+def _getter(name: str) -> Callable[[Any], Any]:
+    return vars(view_base())[_PREFIX + name].__get__  # type: ignore[no-any-return]
+
+
 def member(view: Any, name: str) -> Any:
-    return object.__getattribute__(view, _PREFIX + name)
+    return _getter(name)(view)
 
 
 def is_view(value: object) -> bool:
@@ -105,7 +141,7 @@ def is_view(value: object) -> bool:
 
 
 def node_of(view: Any) -> Any:
-    return member(view, "kind").node
+    return _getter("kind")(view).node
 
 
 def memory_of(view: Any, before: int = 0) -> memoryview:
