@@ -97,6 +97,12 @@ def bytes_of(value: Object) -> Span:
     return Span(value + cpython.BYTES_DATA, size_of(value))
 
 
+def truncate_bytes(value: Object, size: Int) -> None:
+    """Shorten a new bytes object, and let it keep its memory."""
+    value[cpython.SIZE] = size
+    (bytes_of(value).start + size).store(0, 1)
+
+
 def memoryview_bytes(value: Object) -> Span:
     """The bytes of a contiguous memoryview."""
     buffer = value + cpython.MEMORYVIEW_BUFFER

@@ -32,13 +32,13 @@ class Output:
         start = self.end
         self._end.set(start + size)
         with when(self.end > self._capacity.get(), rare=True):
-            self._make_room(site)
+            self._make_room(site, start)
         return start
 
     def require_row_fits(self, site: Site) -> None:
         site.require(self.end - self._context.row_start <= MAX_ROW_SIZE, Reason.TOO_LARGE)
 
-    def _make_room(self, site: Site) -> None:
+    def _make_room(self, site: Site, used: Int) -> None:
         site.fail(Reason.NO_ROOM)
 
     def address(self, offset: Int) -> Address:

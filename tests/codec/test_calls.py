@@ -1,6 +1,7 @@
 """The builder, and the codec's calls apart from what they do with values."""
 
 import copy
+import gc
 import mmap
 import pickle
 import struct
@@ -286,3 +287,17 @@ def test_explain_names_every_field():
     text = order_codec().explain()
     for field in (*attrs.fields(Order), *attrs.fields(Point)):
         assert field.name in text
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_decode_many_leaves_the_collector_as_it_found_it(enabled):
+    codec = build(list[int])
+    rows = [codec.encode([1])] * 3
+    (gc.enable if enabled else gc.disable)()
+    try:
+        assert codec.decode_many(rows) == [[1]] * 3 and gc.isenabled() == enabled
+        with pytest.raises(DecodeError):
+            codec.decode_many([*rows, b""])
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

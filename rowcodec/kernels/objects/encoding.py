@@ -29,6 +29,7 @@ from rowcodec.jit.pyobjects import (
     exported,
     release_if_any,
     size_of,
+    truncate_bytes,
     tuple_items,
 )
 from rowcodec.jit.pyscalars import make_int, read_int
@@ -44,7 +45,7 @@ from rowcodec.kernels.plan import Step
 from rowcodec.kernels.writer import Writer
 from rowcodec.layout.frames import MAX_ROW_SIZE
 
-_STACK_CAPACITY = 2048
+_STACK_CAPACITY, _HEADROOM = 2048, 128
 
 
 class GrowingOutput(Output):
@@ -54,8 +55,8 @@ class GrowingOutput(Output):
         super().resume(end)
         self._reload()
 
-    def _make_room(self, site: Site) -> None:
-        checked(call(_grow, _grow, self._context.address, site.node, self.end))
+    def _make_room(self, site: Site, used: Int) -> None:
+        checked(call(_grow, _grow, self._context.address, site.node, used, self.end))
         self._reload()
 
     def _reload(self) -> None:
@@ -68,18 +69,18 @@ def _resize(site: Site, size: Operand) -> None:
     site.require(c_int(call_library("_PyBytes_Resize", buffer, size)) == 0, Reason.RAISED)
 
 
-def _grow(address: Address, node: Int, needed: Int) -> int:
+def _grow(address: Address, node: Int, used: Int, needed: Int) -> int:
     site = site_at(address, node)
     context = site.context
     site.require(needed - context.row_start <= MAX_ROW_SIZE, Reason.TOO_LARGE)
     likely = maximum(minimum(context.usual_size, needed * 16), needed)
-    capacity = maximum(context.capacity * 2, likely + _STACK_CAPACITY // 4)
+    capacity = maximum(used * 2, likely + _HEADROOM)
     with diverted(lambda: _resize(site, capacity + SPARE_BYTES)) as on_heap:
         on_heap.jump_if(context.buffer != 0)
         context.buffer = made(
             site, call_library("PyBytes_FromStringAndSize", 0, capacity + SPARE_BYTES)
         )
-        memory.copy(bytes_of(context.buffer).start, Span(context.output, context.capacity))
+        memory.copy(bytes_of(context.buffer).start, Span(context.output, used))
     context.output, context.capacity = bytes_of(context.buffer).start, capacity
     return 0
 
@@ -97,7 +98,9 @@ def writing(data: Bound, step: Step) -> Iterator[tuple[Site, Writer]]:
 
 def _as_bytes(site: Site, size: Int) -> Object:
     def trim() -> Object:
-        _resize(site, size)
+        with diverted(lambda: _resize(site, size)) as wasteful:
+            wasteful.jump_if(size_of(site.context.buffer) - size > size >> 3)
+            truncate_bytes(site.context.buffer, size)
         return site.context.buffer
 
     def copy() -> Object:

@@ -107,7 +107,7 @@ class ObjectSink:
         with diverted(lambda: value.set(transform(site, entry.converter, result))) as convert:
             if not site.form.is_flag:
                 convert.jump()
-            flag = call_library("PyDict_GetItem", entry.template, result)
+            flag = call_library("PyDict_GetItemWithError", entry.template, result)
             convert.jump_if(flag == 0)
             value.set(new_reference(flag))
             release(result)
