@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 # Text that already has apostrophes gets one more, so that removing one always restores it.
-_FORMULA = r"'*(?:[\t\r]| *[=+\-@])"
+_FORMULA = r"'*(?:[\t\r+\-@]| *=)"
 _HARMLESS = r"^(?:-+|[+-][0-9.]+)$"
 
 

@@ -250,8 +250,9 @@ def parsed(text):
 
 
 @settings(max_examples=1000)
-@given(st.text('a,""\n\r', max_size=24), st.integers(0, 24))
-def test_quotes_are_found_as_the_csv_module_finds_them(text, seen):
+@given(st.text('a,""\n\r', max_size=24), st.integers(0, 24), st.integers(0, 64))
+def test_quotes_are_found_as_the_csv_module_finds_them(text, seen, shift):
+    text, seen = "\n" * shift + text, shift + seen
     fault = first_bad_quote(bytearray(text, "ascii"), ",")
     try:
         rows = parsed(text)

@@ -9,9 +9,9 @@ from rowcodec.cli.options import Options
 from rowcodec.cli.readers.merging import cast_exactly, merge
 from rowcodec.cli.readers.source import Part, in_parallel, read_ahead
 
-_PART_SIZE = 16 << 20
+_PART_SIZE = 64 << 20
 _SAMPLE_ROWS = 256
-_MAX_PART_ROWS = 1 << 17
+_MAX_PART_ROWS = 1 << 19
 
 
 class ColumnarReader:

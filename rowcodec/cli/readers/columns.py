@@ -20,7 +20,7 @@ from rowcodec.cli.readers.readings import (
 
 MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 _PROBE = 8  # values that rule out most readings, before a whole block is tried
-_LOOKS_TYPED = r"^\PL{0,3}\pN(\PL|[eE]\d)*\pL{0,3}$"
+_LOOKS_TYPED = re.compile(r"\W{0,3}\d([\W\d]|[eE](?=\d))*+\w{0,3}")
 _MAY_BE_TYPED = re.compile(r"\d|^(true|false|[+-]?(nan|inf))", re.IGNORECASE)
 _PLAIN_VALUE = r"^(-?(0|[1-9]\d{0,14})(\.\d{1,15})?|\d{4}-\d\d-\d\d.*)$"
 
@@ -177,7 +177,8 @@ def _reason_for_text(earlier: Reading, text: pa.Array) -> str | None:
     """A value that keeps the column from a type which it had, or which most of it suggests."""
     if earlier != TEXT:
         return _first_misfit(earlier, text)
-    if pc.match_substring_regex(text[:1000], _LOOKS_TYPED).true_count * 2 < len(text[:1000]):
+    sample = text[:100].to_pylist()
+    if sum(bool(_LOOKS_TYPED.fullmatch(value)) for value in sample) * 2 < len(sample):
         return None
     odd = pc.invert(pc.match_substring_regex(text, _PLAIN_VALUE))
     return _first(text, odd) or _shorten(text[0].as_py())

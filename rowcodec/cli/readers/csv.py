@@ -119,12 +119,13 @@ class CsvReader:
         labels = cells.column(0).filter(totals).to_pylist() if totals.any() else []
         unwanted = (empty & (options.empty_rows == "drop")) | (totals & (options.totals == "drop"))
         kept = cells[:end].filter(~unwanted[:end]) if unwanted.any() else cells[:end]
-        arrays = []
+        arrays, has_apostrophes = [], b"'" in block.data
         for column, text in zip(columns, kept.columns, strict=True):
             if options.nulls:
                 text = pc.if_else(pc.is_in(text, pa.array(options.nulls)), None, text)
             values = column.read(text)
-            arrays.append(self._restore(values) if values.type == pa.string() else values)
+            may_be_guarded = has_apostrophes and values.type == pa.string()
+            arrays.append(self._restore(values) if may_be_guarded else values)
         table = pa.table(arrays, [column.name for column in columns])
         inside, after = end - len(filled), len(empty) - end
         return _Parsed(table, block.progress, inside, after, labels, bool(end and totals[end - 1]))

@@ -41,7 +41,7 @@ class _Record:
     @property
     def extent(self) -> int:
         """The number of cells up to the last that holds something."""
-        return max((n for n, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+        return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip()), 0)
 
     @property
     def has_data(self) -> bool:
@@ -142,10 +142,11 @@ def _find_table(records: list[_Record]) -> int:
 
     def is_above_table(n: int) -> bool:
         record, below = records[n], records[min(n + 1, len(records) - 1)]
-        # A header may start with # too, as in `#id,name`.
-        if record.is_comment and (len(record.cells) != width or header_follows(n)):
+        if record.is_comment and len(record.cells) != width:
             return True
-        if record.cells[0].startswith("# ") and below is not record and below.is_comment:
+        # A header may start with # too, as in `#id,name`.
+        is_followed = below is not record and (below.is_comment or header_follows(n))
+        if record.cells[0].startswith("# ") and is_followed:
             return True
         if record.end_line < below.first_line and header_follows(n):
             return True

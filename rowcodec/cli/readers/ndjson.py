@@ -1,5 +1,6 @@
 """Reads NDJSON files: pyarrow parses the blocks that fit the known types, Python the others."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing
@@ -20,6 +21,7 @@ from rowcodec.cli.readers.json_shape import Number, Shape
 from rowcodec.cli.readers.readings import readings_of_strings, readings_of_type
 from rowcodec.cli.readers.source import Part, in_parallel, single_chunk
 
+_BARE_NULL = rb"[\r\n}][ \t]*null"
 _FEW_FIELDS = 64
 _NATIVE_NUMBERS = (pa.int64(), pa.uint64(), pa.float64())
 # More digits than any float64 needs, with the point at each place it can take.
@@ -100,18 +102,23 @@ class NdjsonReader:
     def _parse_known(self, block: Block) -> pa.Table | None:
         """The block's rows, unless they hold something new or something that pyarrow may round."""
         schema = self._schema
-        if not self._native:
+        # Up to pyarrow 25, a bare null crashes the parser at the start of a block, or after its
+        # last line end, and is elsewhere read as a row of nulls.
+        if not self._native or not re.match(rb"\s*\{", block.data):
             return None
+        data = block.data if block.data.endswith(b"\n") else block.data + b"\n"
         block.require_utf8()
         try:
             table = pyarrow.json.read_json(
-                pa.BufferReader(block.data),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
+                pa.BufferReader(data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
                 pyarrow.json.ParseOptions(
                     explicit_schema=schema, unexpected_field_behavior="error"
                 ),
             )
         except pa.ArrowInvalid:
+            return None
+        if all(column.null_count for column in table.columns) and re.search(_BARE_NULL, data):
             return None
         floats = [f for column in table.columns for chunk in column.chunks for f in _floats(chunk)]
         return None if floats and _may_be_rounded(floats, block.data) else table
