@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from rowcodec.jit.engine import Code, compiled
 from rowcodec.jit.flow import FAILED
 from rowcodec.jit.records import address_of
 from rowcodec.kernels.arrow.batches import read_rows
-from rowcodec.kernels.arrow.outputs import Column, Outputs, hand_over
+from rowcodec.kernels.arrow.outputs import Column, Outputs, hand_over, is_filled
 from rowcodec.kernels.arrow.rebuild import DEEPEST_IMPORT, TooManyRows, is_encoded, rebuild
 from rowcodec.kernels.arrow.sink import ArrowSink, MeasuringSink
 from rowcodec.kernels.context import Context
@@ -26,6 +27,7 @@ from rowcodec.schema.hints import without_hints
 from rowcodec.schema.tree import Field, LayoutName, Struct
 
 _SAMPLE_ROWS, _FEW_ROWS = 64, 1024
+_MOST_EXPANSION = 1024
 _RANGES, _COLUMNS = Context.size, Context.size + RowRanges.size
 
 
@@ -102,10 +104,12 @@ class ArrowDecoder:
         scratch[_RANGES // WORD : _COLUMNS // WORD] = rows.words(self._version_count)
         arguments = address, address + _RANGES, self._versions.address
         if self._measure is None or self._measure(*arguments) != FAILED:
-            arena = self._outputs.allocate(address + _COLUMNS, rows.length)
+            arena = self._outputs.allocate(address + _COLUMNS, rows.length, partial(_admit, rows))
             if arena is None:
                 raise TooManyRows
             if self._fill(*arguments) != FAILED:
+                if self._measure and not is_filled(scratch[_COLUMNS // WORD :]):
+                    raise DecodeError("the rows changed while they were being read")
                 return self._batch_in(arena)
         raise self._reporter.error_for(scratch[: _RANGES // WORD].view(Context.dtype)[0])
 
@@ -118,6 +122,18 @@ class ArrowDecoder:
             array = pa.Array._import_from_c(hand_over(arena), self._type)
         columns = [array.field(i) for i in range(len(self.schema))] if self._is_struct else [array]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
+
+
+def _admit(rows: Rows, size: int) -> None:
+    """Lists of codes, or null fixed-size lists, can make a few bytes stand for terabytes."""
+    if rows.length > 1:
+        raise TooManyRows
+    stored = int((rows.ends - rows.starts).sum())
+    if size > stored * _MOST_EXPANSION:
+        raise DecodeError(
+            f"row {rows.first_row}: its {stored:,} bytes would expand to {size:,} as Arrow "
+            "arrays, which is past the limit; read fewer columns, or decode it to objects"
+        )
 
 
 def _with_one_dictionary(table: pa.Table) -> pa.Table:

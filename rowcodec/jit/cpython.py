@@ -18,6 +18,7 @@ from rowcodec.errors import RowCodecError
 
 HAS_IMMORTALS = sys.version_info >= (3, 12)
 HAS_TAGGED_INTS = sys.version_info >= (3, 12)
+COUNTS_C_CALLS = (3, 12) <= sys.version_info < (3, 14)
 TRACKS_EVERY_DICT = sys.version_info >= (3, 14)
 
 TYPE, SIZE = 8, 16

@@ -28,6 +28,7 @@ from rowcodec.jit.pyobjects import (
 )
 from rowcodec.jit.pyscalars import make_int
 from rowcodec.jit.values import WORD, lift
+from rowcodec.kernels.arrow.physical import VIEW_SIZE
 from rowcodec.kernels.faults import NotABuffer
 from rowcodec.kernels.rows import Rows
 from rowcodec.schema.arrow_types import plain_type, type_name
@@ -86,7 +87,7 @@ def _ranges_in(array: pa.Array, first_row: int) -> Rows:
     except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
         raise DecodeError(f"the Arrow array of rows is invalid: {error}") from None
     if not is_read_in_place:
-        array = array.cast(pa.large_binary())
+        array = _without_garbage(array).cast(pa.large_binary())
     (validity, offsets, data), start, count = array.buffers(), array.offset, len(array)
     dtype, present = _OFFSET_TYPES[array.type], None
     bounds = np.frombuffer(offsets, dtype, count + 1, start * dtype.itemsize).astype(
@@ -97,6 +98,22 @@ def _ranges_in(array: pa.Array, first_row: int) -> Rows:
         present = np.unpackbits(bits, bitorder="little")[start % 8 :][:count].view(bool)
     base, limit = (0, 0) if data is None else (data.address, data.size)
     return Rows(base, limit, bounds[:-1], bounds[1:], None, present, array, first_row)
+
+
+def _without_garbage(array: pa.Array) -> pa.Array:
+    """A null's view may hold anything, and Arrow's cast follows it."""
+    if isinstance(array, pa.ExtensionArray):
+        return _without_garbage(array.storage)
+    if isinstance(array, pa.DictionaryArray):
+        return _without_garbage(array.dictionary).cast(pa.large_binary()).take(array.indices)
+    if not pa.types.is_binary_view(array.type) or not array.null_count:
+        return array
+    _, views, *data = array.buffers()
+    is_valid = array.is_valid()
+    words = np.frombuffer(views, np.int64, 2 * len(array), VIEW_SIZE * array.offset)
+    zeroed = words.reshape(-1, 2) * np.asarray(is_valid)[:, None]
+    buffers = [is_valid.buffers()[1], pa.py_buffer(zeroed), *data]
+    return pa.Array.from_buffers(array.type, len(array), buffers)
 
 
 def _from_buffers(buffers: Iterator[Any]) -> Iterator[Rows]:

@@ -22,7 +22,8 @@ class Display:
         self._values_left = _MOST_VALUES
 
     def show(self, value: Any) -> str:
-        self._values_left -= 1
+        # Pointers may overlap, so a long value counts as many.
+        self._values_left -= 1 + (len(value) // _MOST_BYTES if isinstance(value, str) else 0)
         if isinstance(value, bytes):
             more = f"... ({len(value)} bytes)" if len(value) > _MOST_BYTES else ""
             return f"0x{value[:_MOST_BYTES].hex()}{more}"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import attrs
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from rowcodec.jit import memory
 from rowcodec.jit.engine import Code
@@ -26,6 +27,8 @@ from rowcodec.schema.tree import Map, Scalar
 _ALIGNMENT = 64
 _MOST_BUFFERS = 4
 _LARGEST_NARROW_OFFSET = 2**31 - 1
+_ADDRESS_SPACE = 2**47
+_LARGE_ARENA = 2**28
 _BUFFER_COUNTS = {
     Buffers.NULL: 0,
     Buffers.STRUCT: 1,
@@ -125,18 +128,31 @@ class Outputs:
         self.depth = max(self.depth, depth + 1)
         return number, physical, depth + 1
 
-    def allocate(self, table: int, rows: int) -> pa.Buffer | None:
+    def allocate(self, table: int, rows: int, admit: Callable[[int], None]) -> pa.Buffer | None:
         """Give the measured columns at `table` their buffers. None if 32-bit offsets overflow.
 
-        The root's `Header` is at the start of the result.
+        `admit` may refuse a large size. The root's `Header` is at the start of the result.
         """
         arguments = table, address_of(self._shape_table), len(self._shapes), rows
         size = _arranger()(*arguments, 0)
         if size == FAILED:
             return None
+        if size > _LARGE_ARENA:
+            admit(size)
         arena = pa.allocate_buffer(size + ArrowArray.size)
         _arranger()(*arguments, arena.address)
         return arena
+
+
+def is_filled(table: NDArray[np.int64]) -> bool:
+    """Whether each `Column` got all that was measured. If not, its tail was never written."""
+    return table[_USED].tobytes() == table[_LIMIT].tobytes()
+
+
+_USED, _LIMIT = (
+    slice(vars(Column)[name].offset // WORD, None, Column.size // WORD)
+    for name in ("used", "limit")
+)
 
 
 def hand_over(arena: pa.Buffer) -> int:
@@ -187,7 +203,9 @@ def _arrange(table: Address, shapes: Address, count: Int, rows: Int, arena: Addr
             column.limit = column.used
         with when((shape.width != WORD) & (column.limit > _LARGEST_NARROW_OFFSET)):
             leave(FAILED)
-        with when(~column.length.below(2**47)):  # more than any address space, so no sum overflows
+        # This bounds the array's values and its children's length, so nothing below overflows.
+        extent = column.length.resize(2 * WORD) * (shape.width + 1) + column.limit
+        with when(~(extent + (end.get() - arena)).below(_ADDRESS_SPACE)):
             leave(FAILED)
         column.header = take(Header.size + shape.child_count * WORD)
         sizes = _buffer_sizes(shape, column)

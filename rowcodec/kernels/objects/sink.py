@@ -17,6 +17,8 @@ from rowcodec.jit.flow import (
     call_library,
     diverted,
     either,
+    for_range,
+    on_failure,
     scratch,
     when,
 )
@@ -247,7 +249,11 @@ def _filling_tuple(values: Object, count: Operand, result: Variable) -> Receiver
             value
         )
 
-    with hidden(values, track=False):
+    def fill_holes() -> None:  # for the `__del__` that a NamedTuple may have
+        with for_range(0, lift(count) * WORD, WORD) as at, when(tuple_items(values)[at] == 0):
+            tuple_items(values)[at] = new_reference(NONE)
+
+    with hidden(values, track=False), on_failure(fill_holes):
         yield _receiver(put)
     with when(lift(count) != 0):  # the empty tuple is shared, and never tracked
         call_library("PyObject_GC_Track", values)

@@ -17,11 +17,13 @@ from rowcodec.jit.flow import (
     Label,
     Variable,
     block,
+    c_int,
     call,
     call_library,
     checked,
     diverted,
     either,
+    finally_,
     leave,
     when,
 )
@@ -51,6 +53,7 @@ from rowcodec.kernels.objects.scalars import CONVERSIONS
 from rowcodec.kernels.writer import Code, Items, Order
 from rowcodec.schema.primitives import VARIABLE, Kind
 
+_CALLS_PER_FRAME = 6
 _VALUE = sys.intern("_value_")
 _NO_SLOTS = np.zeros(LARGEST_INSTANCE, np.uint8)
 
@@ -250,9 +253,20 @@ def _attribute(site: Site, instance: Object, slots: Address, attributes: Object)
     return value.get()
 
 
+@contextmanager
+def _counted_as_several_calls(site: Site) -> Iterator[None]:
+    """Some versions allow 10,000 nested C calls, and so many of our frames overflow the stack."""
+    with ExitStack() as stack:
+        for _ in range(_CALLS_PER_FRAME if cpython.COUNTS_C_CALLS else 0):
+            status = call_library("Py_EnterRecursiveCall", id(b"") + cpython.BYTES_DATA)
+            site.require(c_int(status) == 0, Reason.RAISED)
+            stack.enter_context(finally_(lambda: call_library("Py_LeaveRecursiveCall")))
+        yield
+
+
 def _get_attribute(context: Address, node: Int, instance: Object, name: Object) -> Object:
     site = site_at(context, node)
-    with owning(new_reference(instance)):
+    with _counted_as_several_calls(site), owning(new_reference(instance)):
         value = call_library("PyObject_GetAttr", instance, name)
     return hold(site.context, made(site, value))
 
