@@ -36,7 +36,7 @@ class _Group:
 
 class _TimedGroup(_Group):
     # One call a sample, so that setup resets the side before each.
-    number, repeat, rounds, warmup_time = 1, (5, 25, 2.0), 1, 0
+    number, repeat, warmup_time = 1, (5, 25, 2.0), 0
 
     def setup(self, name: str) -> None:
         self.ours = _our_side(f"{self.group}/{name}")

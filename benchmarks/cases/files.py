@@ -203,6 +203,23 @@ def point_filter(shape: str, parquet_writer: str, lance_writer: str) -> Sides:
     }
 
 
+def append() -> Sides:
+    """Ten commits of 1,000 rows. rowcodec syncs each to the disk."""
+    batches = [data.repeated("lineitem", 10_000).slice(n * 1_000, 1_000) for n in range(10)]
+
+    def ours(path: Path) -> None:
+        dataset = rowcodec.Dataset(path)
+        for batch in batches:
+            dataset.append(batch)
+
+    def theirs(path: Path) -> None:
+        dataset = lance.write_dataset(batches[0], path)
+        for batch in batches[1:]:
+            dataset.insert(batch)
+
+    return writing(ours, 10_000), {"Lance": writing(theirs, 10_000)}
+
+
 def file_size(shape: str, compression: str | None) -> Sides:
     def per_row(path: Path) -> Size:
         files = [file for file in [path, *path.rglob("*")] if file.is_file()]
@@ -224,6 +241,7 @@ def cases() -> Iterator[Case]:
         yield Case(f"files/write/{shape}", partial(write, shape), *targets)
         yield Case(f"files/scan/{shape}", partial(scan, shape), *targets)
     yield Case("files/scan/1-column", partial(scan, "lineitem", ["l_extendedprice"]))
+    yield Case("files/append/lineitem", append)
     yield Case("files/write/zstd", write_zstd)
     yield Case("files/scan/zstd", scan_zstd)
     for shape in data.REAL:

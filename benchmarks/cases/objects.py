@@ -187,7 +187,7 @@ def cases() -> Iterator[Case]:
                 prepare = partial(embedding, way)
             yield Case(f"objects/{way}/{shape}", prepare, *targets)
     for way in WAYS:
-        for size in (1, 256, 65_536):
+        for size in (1, 256, 65_536, 1_000_000):
             yield Case(f"objects/{way}_many/batch-{size}", partial(many, way, size))
     yield Case("objects/encode_into/lineitem", into_buffer)
     for way in WAYS:
