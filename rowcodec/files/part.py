@@ -35,7 +35,7 @@ from rowcodec.jit.records import address_of
 from rowcodec.kernels.rows import Rows
 from rowcodec.layout.frames import MAX_ROW_SIZE
 from rowcodec.schema.from_arrow import root_from_arrow
-from rowcodec.schema.tree import Field, List, Scalar
+from rowcodec.schema.tree import Field, List, Map, Scalar
 
 _OFFSET_PAIR = struct.Struct("<II")
 _CACHED_SCHEMAS = 32
@@ -91,7 +91,16 @@ def _growth(field: Field) -> int:
     return inner if size is None else min(size * (inner + field.nullable), MAX_ROW_SIZE)
 
 
-_root_growth = lru_cache(_CACHED_SCHEMAS)(_growth)
+def _growth_per_byte(field: Field) -> int:
+    """The same for lists and maps of any length, where one byte can be an element."""
+    is_repeated = isinstance(field.type, List | Map) and getattr(field.type, "size", None) is None
+    own = _growth(field) if is_repeated else 0
+    return max([own, *map(_growth_per_byte, field.children)])
+
+
+@lru_cache(_CACHED_SCHEMAS)
+def _root_growth(root: Field) -> tuple[int, int]:
+    return _growth(root), _growth_per_byte(root)
 
 
 class Part:
@@ -166,8 +175,8 @@ class Part:
             raise damaged(self.name, "its statistics do not match its schema")
         return places
 
-    def growth(self, layout: int) -> int:
-        """About how many bytes a row of this layout can gain by being decoded."""
+    def growth(self, layout: int) -> tuple[int, int]:
+        """About how many bytes decoding can add in this layout: for a row, and for a byte."""
         return _root_growth(self.layout(layout))
 
     def verify_index(self) -> None:

@@ -86,10 +86,11 @@ class Scan:
         """Runs of pages in one layout, and the most bytes that each is likely to take up."""
         index = part.index
         for layout, run in groupby(pages, index.layouts.item):
-            group, weight, growth = [], 0, part.growth(layout)
+            per_row, per_byte = part.growth(layout)
+            group, weight = [], 0
             for page in run:
                 group.append(page)
-                weight += index.raw_sizes.item(page) + counts.item(page) * growth
+                weight += index.raw_sizes.item(page) * (1 + per_byte) + counts.item(page) * per_row
                 if weight >= self._budget:
                     yield group, weight
                     group, weight = [], 0

@@ -210,7 +210,7 @@ def _guess(field: Field, sample: pa.Table) -> tuple[Field, bool]:
     values = None if is_settled and not few else _values(field, sample)
     if values is None:
         return field, False
-    narrowed = _narrowest(primitive, values) if not few else None
+    narrowed = _narrowest(primitive, values) if len(sample) >= _FEWEST_ROWS else None
     # A code would save a byte at most over so narrow an integer, and cost a search.
     if few is not False and (narrowed is None or narrowed.width > 2):
         distinct, counts = values.value_counts().flatten()

@@ -224,6 +224,17 @@ def test_codes_for_a_huge_value_are_scanned_in_bounded_batches(tmp_path):
     assert max(batch.nbytes for batch in rowcodec.open(forgery.save(path)).scan()) < 2**25
 
 
+def test_lists_of_codes_for_a_huge_value_are_scanned_in_bounded_batches(tmp_path):
+    def schema(value):
+        item = rowcodec.hint(pa.field("item", pa.string()), values=[value])
+        return pa.schema([("x", pa.list_(item))])
+
+    path = written(tmp_path, pa.table({"x": [["a"] * 100] * 40}), schema=schema("a"))
+    forgery = Forgery(path)
+    forgery.footer = [*forgery.footer[:2], _message(schema("a" * 2**16))]
+    assert max(batch.nbytes for batch in rowcodec.open(forgery.save(path)).scan()) < 2**25
+
+
 @pytest.mark.parametrize("compression", [None, "lz4"])
 def test_mutations_behind_good_checksums(tmp_path, compression):
     """Runs 25 times as many with --hypothesis-profile=long."""
