@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
@@ -69,46 +70,58 @@ def _object_code(module: Module) -> bytes:
         return bytes(machine.emit_object(parsed))
 
 
-def _engine_for(body: Callable[..., Operand], arity: int) -> Any:
-    module = Module()
-    module.function(_ENTRY, body, arity, _ENTRY)
-    module.write_bodies()
+def _load(module: Module) -> tuple[Any, int]:
+    """An engine that holds the module's machine code, and the address of its entry."""
     # An engine that is given finished code holds a fifteenth of what one that compiles it does.
     object_file = binding.ObjectFileRef.from_data(_object_code(module))
     empty = binding.parse_assembly("")
     engine = binding.create_mcjit_compiler(empty, _target().create_target_machine())
     engine.add_object_file(object_file)
     engine.finalize_object()
-    return engine
+    return engine, engine.get_function_address(_ENTRY)
 
 
-def _with_room_on_the_stack(work: Callable[[], Any]) -> Any:
-    """LLVM would overflow the small stack that any thread but the main one may have."""
-    if threading.current_thread() is threading.main_thread():
+def _on_its_own_thread(work: Callable[[], Any]) -> Any:
+    """LLVM would overflow a small stack, and Ctrl-C inside llvmlite can free its objects twice."""
+    if sys.is_finalizing() or _llvm_lock._is_owned():  # a finalizer, for which no thread could run
         return work()
     outcome: Future[Any] = Future()
+    running = threading.Lock()
 
     def run() -> None:
         try:
             outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
+        running.release()
 
+    running.acquire()
     with _llvm_lock:  # so that two threads cannot restore each other's setting
         usual_size = threading.stack_size(_COMPILER_STACK)
         try:
             _thread.start_new_thread(run, ())
+        except RuntimeError:  # the interpreter is about to exit, or is allowed no more threads
+            run()
         finally:
             threading.stack_size(usual_size)
-    return outcome.result()
+    try:
+        with running:
+            return outcome.result()
+    except KeyboardInterrupt:
+        with running:  # or the process could exit under LLVM
+            raise
 
 
 class Code:
     """One function of `arity` words, as machine code that lives as long as this object."""
 
+    address: int
+
     def __init__(self, body: Callable[..., Operand], arity: int) -> None:
-        self._engine = _with_room_on_the_stack(partial(_engine_for, body, arity))
-        self.address: int = self._engine.get_function_address(_ENTRY)
+        module = Module()
+        module.function(_ENTRY, body, arity, _ENTRY)
+        module.write_bodies()
+        self._engine, self.address = _on_its_own_thread(partial(_load, module))
         self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
 
     def forever(self) -> Code:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import datetime as dt
+import faulthandler
 import functools
 import gc
 import itertools
@@ -18,11 +19,11 @@ from typing import NamedTuple
 from unittest import mock
 
 import attrs
-import pyarrow as pa
 import pytest
 
 import rowcodec
 from rowcodec import DecodeError, EncodeError
+from rowcodec.jit.engine import Code
 from rowcodec.kernels.arrow.outputs import Outputs
 from tests.safety.child import MIB, cap_address_space, isolated
 from tests.safety.fuzz_rows import FENCE, walk
@@ -241,6 +242,22 @@ def test_a_hook_cannot_free_the_buffer_that_is_in_use():
     assert codec.decode(buffer) == codec.decode_many([buffer])[0] == ["a", "a"]
 
 
+@isolated
+def test_a_count_that_changes_while_an_element_is_updated():
+    def lengthen(number):
+        struct.pack_into("<i", row, 0, 2**30)
+        return 7
+
+    builder = rowcodec.builder(list[complex | None]).header("none")
+    codec = builder.convert(complex, int, encode=lengthen, decode=complex).build()
+    row = FENCE.at_end(codec.encode([None, None]))
+    view = codec.view(row, writable=True)
+    view[-1] = 1j
+    assert row[-8:] == struct.pack("<q", 7)
+    with pytest.raises(DecodeError):
+        view[-1] = 1j
+
+
 @pytest.mark.parametrize("count", [1, 5000])
 @isolated
 def test_a_count_that_changes_between_measuring_and_filling(count):
@@ -317,33 +334,34 @@ def test_running_out_of_memory():
     assert codec.decode(codec.encode([b"a"])) == [b"a"]
 
 
-@isolated
-def test_ctrl_c_at_any_moment_even_while_compiling():
-    draw = random.Random(0)
-    signal.signal(signal.SIGPROF, signal.default_int_handler)
+def interrupts(work, seconds, count):
+    """How many of `count` runs of `work` an interrupt at a random moment cut short."""
+    draw, cut_short = random.Random(0), 0
+    faulthandler.dump_traceback_later(60, exit=True)  # in place of the alarm that this takes over
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
     sys.unraisablehook = lambda unraisable: None  # Python drops an interrupt in a finalizer
-
-    def interrupted(work, seconds):
+    for _ in range(count):
         try:
-            signal.setitimer(signal.ITIMER_PROF, draw.uniform(1e-4, seconds))
+            signal.setitimer(signal.ITIMER_REAL, draw.uniform(1e-5, seconds))
             work()
-            signal.setitimer(signal.ITIMER_PROF, 0)
+            signal.setitimer(signal.ITIMER_REAL, 0)
         except KeyboardInterrupt:
-            return True
-        return False
+            cut_short += 1
+    return cut_short
 
-    def keep_calling():
-        for _ in range(200):
-            list(calls(warm_codec()))
 
-    fresh = build(pa.schema([("x", pa.binary(77)), ("y", pa.list_(pa.string()))]))
-    value = {"x": bytes(77), "y": ["a"]}
-    for _ in range(15):
-        interrupted(lambda: fresh.encode(value), 0.03)
-    assert sum(interrupted(keep_calling, 0.002) for _ in range(40)) > 20
-    # In another thread, which would wait for ever on a lock that an interrupt left held.
-    in_thread(lambda: fresh.decode(fresh.encode(value)), 0, value)
+@isolated
+def test_ctrl_c_at_any_moment():
+    assert interrupts(lambda: [list(calls(warm_codec())) for _ in range(20)], 0.002, 200) > 100
     list(calls(warm_codec()))
+
+
+@isolated
+def test_ctrl_c_while_compiling():
+    codes = []
+    assert interrupts(lambda: codes.append(Code(lambda word: word, 1)), 0.002, 300) > 20
+    # Another thread would wait for ever on a lock that an interrupt left held.
+    in_thread(lambda: Code(lambda word: word + 1, 1)(1), 0, 2)
 
 
 def in_thread(work, stack_size, expected):
