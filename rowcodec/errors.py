@@ -21,5 +21,9 @@ class SchemaMismatchError(DecodeError):
     """A row whose header belongs to another schema."""
 
 
+class BadOption(RowCodecError, ValueError):
+    """An argument that is not one of the values that a call takes."""
+
+
 class Refusal(Exception):
     """Why one value was refused. Whoever knows the path turns it into a public error."""

@@ -14,8 +14,8 @@ from rowcodec.cli import texts
 from rowcodec.cli.formats import TEXT_FORMATS, compression_of, suffix_of
 from rowcodec.cli.formulas import guard
 from rowcodec.cli.options import InputError
+from rowcodec.drivers.parallel import in_order
 from rowcodec.files.drafts import LocalDraft
-from rowcodec.files.parallel import in_order
 from rowcodec.schema.arrow_types import child_fields, value_type, with_children
 
 _GROUP_SIZE = 64 << 20

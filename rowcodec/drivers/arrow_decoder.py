@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from rowcodec.drivers.parallel import rows_per_task, run_tasks, thread_count
+from rowcodec.drivers.tasks import rows_per_task, run_tasks, thread_count
 from rowcodec.errors import DecodeError
 from rowcodec.jit.engine import Code, compiled
 from rowcodec.jit.flow import FAILED
@@ -18,7 +18,7 @@ from rowcodec.kernels.arrow.outputs import Column, Outputs, hand_over, is_filled
 from rowcodec.kernels.arrow.rebuild import DEEPEST_IMPORT, TooManyRows, is_encoded, rebuild
 from rowcodec.kernels.arrow.sink import ArrowSink, MeasuringSink
 from rowcodec.kernels.context import Context
-from rowcodec.kernels.faults import Reporter
+from rowcodec.kernels.faults import Reporter, at_row
 from rowcodec.kernels.plan import nodes_of
 from rowcodec.kernels.rows import RowRanges, Rows
 from rowcodec.kernels.versions import Version, VersionTable
@@ -90,7 +90,7 @@ class ArrowDecoder:
         except TooManyRows:
             if count == 1:
                 raise DecodeError(
-                    f"row {rows.first_row}: its values overflow the offsets or indices of their "
+                    f"{at_row('$', rows.first_row)}: its values overflow the offsets or indices of their "
                     "Arrow type; declare a large type or a wider index"
                 ) from None
         return self.to_batches(rows.part(0, count // 2)) + self.to_batches(
@@ -131,7 +131,7 @@ def _admit(rows: Rows, size: int) -> None:
     stored = int((rows.ends - rows.starts).sum())
     if size > stored * _MOST_EXPANSION:
         raise DecodeError(
-            f"row {rows.first_row}: its {stored:,} bytes would expand to {size:,} as Arrow "
+            f"{at_row('$', rows.first_row)}: its {stored:,} bytes would expand to {size:,} as Arrow "
             "arrays, which is past the limit; read fewer columns, or decode it to objects"
         )
 

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import pyarrow as pa
 
-from rowcodec.drivers.parallel import TASK_BYTES, rows_per_task, run_tasks
+from rowcodec.drivers.tasks import TASK_BYTES, rows_per_task, run_tasks
 from rowcodec.errors import EncodeError
 from rowcodec.jit.engine import Code, compiled
 from rowcodec.jit.flow import FAILED

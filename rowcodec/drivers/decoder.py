@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from rowcodec.drivers.arrow_decoder import ArrowDecoder
 from rowcodec.drivers.encoder import ObjectEncoder, Remake
-from rowcodec.errors import DecodeError, RowCodecError, SchemaError
+from rowcodec.errors import BadOption, DecodeError, SchemaError
 from rowcodec.jit.builtin import Binding, lazy_builtin
 from rowcodec.jit.engine import compiled
 from rowcodec.kernels.faults import Reporter
@@ -107,7 +107,7 @@ class Decoder:
 
     def _new_arrow(self, paths: tuple[str, ...] | None, missing: Missing) -> ArrowDecoder:
         if missing not in ("error", "null"):
-            raise RowCodecError(f'expected missing to be "error" or "null", got {shown(missing)}')
+            raise BadOption(f'expected missing to be "error" or "null", got {shown(missing)}')
         root, routes, share = self.wanted, None, 1.0
         if paths is not None:
             if not isinstance(root.type, Struct):

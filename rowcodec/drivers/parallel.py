@@ -1,79 +1,76 @@
-"""Running native work on threads, in order."""
+"""Work on several threads whose results come back in order."""
 
 from __future__ import annotations
 
-import operator
+import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Generic, TypeVar
 
-import pyarrow as pa
-
-from rowcodec.errors import RowCodecError
-
-Item = TypeVar("Item")
+Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-TASK_BYTES = 8 << 20
-"""Enough to make Python's share of a task small, and little enough to stay in the cache."""
-_FEWEST_ROWS, _MOST_ROWS, _MOST_BYTES = 4096, 131_072, 64 << 20
+_TASKS_AHEAD_PER_THREAD = 2
 
 
-def rows_per_task(row_size: float) -> int:
-    """Wide rows get larger tasks, because each task has a cost for each column."""
-    size = min(max(TASK_BYTES, _FEWEST_ROWS * row_size), _MOST_BYTES)
-    return int(min(max(size // max(row_size, 1), 1), _MOST_ROWS))
+class _Crew(Generic[Task, Result]):
+    """Threads that end as soon as no task waits, so that an abandoned crew needs no clean-up."""
+
+    def __init__(self, work: Callable[[Task], Result], size: int) -> None:
+        self._work = work
+        self._vacancies = size
+        self._waiting: deque[tuple[Task, Future[Result]]] = deque()
+        self._lock = threading.Lock()
+
+    def submit(self, task: Task) -> Future[Result]:
+        future: Future[Result] = Future()
+        with self._lock:
+            self._waiting.append((task, future))
+            hire = self._vacancies > 0
+            self._vacancies -= hire
+        if hire:
+            threading.Thread(target=self._serve, name="rowcodec-worker").start()
+        return future
+
+    def drop_waiting(self) -> None:
+        # No lock: the garbage collector can call this on a thread that holds it.
+        self._waiting.clear()
+
+    def _serve(self) -> None:
+        while True:
+            with self._lock:
+                try:
+                    task, future = self._waiting.popleft()
+                except IndexError:
+                    self._vacancies += 1
+                    return
+            try:
+                future.set_result(self._work(task))
+            except BaseException as error:
+                future.set_exception(error)
 
 
-def thread_count(threads: int | None) -> int:
-    if threads is None:
-        return int(pa.cpu_count())
-    if operator.index(threads) < 1:
-        raise RowCodecError(f"expected threads to be 1 or more, got {threads}")
-    return threads
-
-
-def run_tasks(
-    function: Callable[[Item], list[Result]],
-    pieces: Iterable[tuple[Item, float]],
-    threads: int | None,
-) -> list[Result]:
-    """Join the results for each piece, in order. A piece comes with its share of a full task."""
-    workers, tasks = thread_count(threads), _gathered(pieces)
-    first = list(islice(tasks, 2))
-
-    def run(task: list[Item]) -> list[Result]:
-        return [result for item in task for result in function(item)]
-
-    if workers == 1 or len(first) < 2:
-        return [result for task in chain(first, tasks) for result in run(task)]
-
-    # A pool for each call leaves no thread behind for a fork to lose.
-    pool = ThreadPoolExecutor(workers, "rowcodec")
-    results: list[Result] = []
-    pending: deque[Future[list[Result]]] = deque()
+def in_order(
+    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int
+) -> Generator[Result, None, None]:
+    """Like `map`, on up to `threads` threads that stay only a few tasks ahead of the caller."""
+    tasks = iter(tasks)
+    first = list(islice(tasks, threads * _TASKS_AHEAD_PER_THREAD if threads > 1 else 0))
+    if len(first) < 2:
+        yield from map(work, chain(first, tasks))
+        return
+    crew, process = _Crew(work, threads), os.getpid()
     try:
-        for task in chain(first, tasks):
-            pending.append(pool.submit(run, task))
-            if len(pending) > 4 * workers:
-                results += pending.popleft().result()
-        for future in pending:
-            results += future.result()
+        ahead = deque((task, crew.submit(task)) for task in first)
+        del first
+        while ahead and os.getpid() == process:
+            result = ahead.popleft()[1].result()
+            ahead.extend((task, crew.submit(task)) for task in islice(tasks, 1))
+            yield result
     finally:
-        pool.shutdown(cancel_futures=True)
-    return results
-
-
-def _gathered(pieces: Iterable[tuple[Item, float]]) -> Iterator[list[Item]]:
-    task: list[Item] = []
-    total = 0.0
-    for item, share in pieces:
-        task.append(item)
-        total += share
-        if total >= 0.75:
-            yield task
-            task, total = [], 0.0
-    if task:
-        yield task
+        crew.drop_waiting()
+    # Tasks are left only in a forked child, which has none of the crew's threads.
+    yield from in_order(work, chain([task for task, _ in ahead], tasks), threads)

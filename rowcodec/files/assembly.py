@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from rowcodec.drivers.arrow_encoder import ArrowEncoder
-from rowcodec.drivers.parallel import thread_count
+from rowcodec.drivers.parallel import in_order
+from rowcodec.drivers.tasks import thread_count
+from rowcodec.errors import BadOption
 from rowcodec.files.format import (
     COMPRESSIONS,
     MAGIC,
@@ -24,7 +26,6 @@ from rowcodec.files.format import (
     Trailer,
 )
 from rowcodec.files.pages import Page, build_page, page_bounds
-from rowcodec.files.parallel import in_order
 from rowcodec.files.sink import Sink
 from rowcodec.files.statistics import entry_type, key_width
 from rowcodec.files.storage import Storage
@@ -50,11 +51,11 @@ class Options:
 
     def __attrs_post_init__(self) -> None:
         if self.compression not in COMPRESSIONS:
-            raise ValueError(f"compression must be one of {COMPRESSIONS}; got {self.compression!r}")
+            raise BadOption(f"compression must be one of {COMPRESSIONS}; got {self.compression!r}")
         if not isinstance(self.page_rows, int) or not 1 <= self.page_rows <= MAX_PAGE_ROWS:
-            raise ValueError(f"page_rows must be from 1 to {MAX_PAGE_ROWS}; got {self.page_rows!r}")
+            raise BadOption(f"page_rows must be from 1 to {MAX_PAGE_ROWS}; got {self.page_rows!r}")
         if not 0 <= self.sample_rate <= 1:
-            raise ValueError(f"sample_rate must be from 0 to 1; got {self.sample_rate!r}")
+            raise BadOption(f"sample_rate must be from 0 to 1; got {self.sample_rate!r}")
         thread_count(self.threads)
 
 

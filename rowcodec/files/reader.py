@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 import numpy as np
 import pyarrow as pa
 
-from rowcodec.drivers.parallel import thread_count
+from rowcodec.drivers.tasks import thread_count
 from rowcodec.errors import DecodeError
 from rowcodec.files.locations import Location, PathLike
 from rowcodec.files.part import Part

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from rowcodec.drivers.parallel import in_order
 from rowcodec.files.filters import Filter
 from rowcodec.files.format import Integers
-from rowcodec.files.parallel import in_order
 from rowcodec.files.part import Located, Part
 from rowcodec.files.positions import Selection
 from rowcodec.files.snapshot import Snapshot
+from rowcodec.kernels.faults import NO_ROW
 
 _TASK_BYTES = 8 * 2**20
 _TASK_BYTES_PER_COLUMN = 2**14
@@ -99,12 +100,17 @@ class Scan:
 
     def _run(self, task: _Task) -> list[pa.RecordBatch]:
         decoder = self._snapshot.decoder(task.version)
-        rows = _locate(task).rows(task.part.index.first_rows.item(task.pages[0]))
+        pages = task.pages
+        is_one_run = task.picks is None and pages[-1] - pages[0] == len(pages) - 1
+        rows = _locate(task).rows(
+            task.part.index.first_rows.item(pages[0]) if is_one_run else NO_ROW
+        )
         if self._filter is not None:
             # Only the rows that pass are decoded in full.
             tested = pa.Table.from_batches(decoder.to_batches(rows, self._filter.columns))
             passing = self._filter.passing(tested).nonzero()[0]
-            rows = rows._replace(starts=rows.starts[passing], ends=rows.ends[passing])
+            starts, ends = rows.starts[passing], rows.ends[passing]
+            rows = rows._replace(starts=starts, ends=ends, first_row=NO_ROW)
         return decoder.to_batches(rows, self._columns) if rows.length else []
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
+from rowcodec.drivers.parallel import in_order
 from rowcodec.errors import DecodeError
 from rowcodec.files.checksums import hash_blocks
 from rowcodec.files.format import (
@@ -28,7 +29,6 @@ from rowcodec.files.format import (
     damaged,
 )
 from rowcodec.files.locations import Location
-from rowcodec.files.parallel import in_order
 
 _MERGED_GAP_BLOCKS = 2
 _CHECKSUMS_PER_FETCH = 512

@@ -9,8 +9,8 @@ import attrs
 import numpy as np
 import pyarrow as pa
 
+from rowcodec.drivers.parallel import in_order
 from rowcodec.files.format import MAX_LAYOUTS
-from rowcodec.files.parallel import in_order
 from rowcodec.files.survey import with_few_repeats
 from rowcodec.kernels.selection import holder_of
 from rowcodec.schema.arrow_types import plain_type

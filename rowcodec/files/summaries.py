@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowcodec.files.format import Bytes, Integers
-from rowcodec.files.lanes import Lanes
 from rowcodec.files.statistics import (
     INFINITY,
     LONG_KEY,
@@ -27,6 +26,7 @@ from rowcodec.files.statistics import (
 )
 from rowcodec.jit.engine import compiled
 from rowcodec.jit.flow import Label, Variable, block, diverted, for_range, when
+from rowcodec.jit.lanes import Lanes
 from rowcodec.jit.memory import CHUNK, Span, Vector, copy
 from rowcodec.jit.records import Record, Word, address_of
 from rowcodec.jit.values import (

@@ -16,7 +16,8 @@ from rowcodec.schema.tree import Field, List, Map, Scalar, Struct
 from rowcodec.schema.values import describe
 from rowcodec.schema.wording import shown
 
-NO_ROW = -1
+NO_ROW = -(2**62)
+"""A row's index that stays negative whatever is added to it, and that no message gives."""
 
 _DAMAGED = "; the row is damaged or cut short"
 _MESSAGES = {
@@ -82,8 +83,8 @@ class Reporter(NamedTuple):
         chain = self._chain(int(report["node"]) // ENTRY_SIZE)
         reason, field = Reason(report["reason"]), chain[-1].field
         problem = self._problem(reason, field, report, cause)
-        row = NO_ROW if report["row"] == NO_ROW else first_row + int(report["row"])
-        where = self._path(chain, indices) + ("" if row == NO_ROW else f", row {row}")
+        row = first_row + int(report["row"])
+        where = at_row(self._path(chain, indices), row)
         special = {
             Reason.BAD_HEADER: SchemaMismatchError,
             Reason.NO_ROOM: NoRoom,
@@ -135,6 +136,10 @@ class Reporter(NamedTuple):
             is_input = self.error is EncodeError
             return message + ("; declare a wider type" if is_input else "; the row is damaged")
         return message
+
+
+def at_row(path: str, row: int) -> str:
+    return path if row < 0 else f"{path}, row {row}"
 
 
 def _describe_exception(cause: object) -> str:

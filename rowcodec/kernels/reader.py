@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import operator
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple, Protocol
 
 from rowcodec.jit import memory
-from rowcodec.jit.flow import Variable, call, checked, diverted, for_range, loop
+from rowcodec.jit.flow import Variable, call, checked, diverted, for_range, loop, when
 from rowcodec.jit.memory import Span
 from rowcodec.jit.values import Address, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import Dictionary, StoredEntry
-from rowcodec.kernels.members import Position, each_member
+from rowcodec.kernels.members import MOST_UNROLLED, Position, each_member
 from rowcodec.kernels.numbers import convert, is_always_valid, load_number, require_valid
-from rowcodec.kernels.plan import Action, Step
+from rowcodec.kernels.plan import Action, Member, Step
 from rowcodec.layout.frames import MAP_PREFIX, MAX_ROW_SIZE, ArrayFrame, pointer_to, target_of
-from rowcodec.schema.primitives import VARIABLE, Kind, Primitive
+from rowcodec.schema.primitives import INTEGRAL, VARIABLE, Kind, Primitive
 
 
 class Receiver(NamedTuple):
@@ -155,9 +157,54 @@ def read_nested(sink: Sink, site: Site, place: Int, data: Span) -> Int:
             result.set(read_slot(sink, member, place, row, position))
         return result.get()
     with sink.nested(site, place, 1, result) as (record,):
+        is_settled = _settle_nulls(sink, site, record.place(0), row, members)
         for member, position in each_member(site, members, targets_in_order=False):
-            record.put(member, 0, read_slot(sink, member, record.place(0), row, position))
+            rest = position._replace(null_bit=None) if is_settled(member) else position
+            record.put(member, 0, read_slot(sink, member, record.place(0), row, rest))
     return sink.finish(site, result.get())
+
+
+def _settle_nulls(
+    sink: Sink, site: Site, place: Int, row: Container, members: list[Member]
+) -> Callable[[Site], bool]:
+    """Deal with most of a row's null bits behind one test, since most rows have no nulls.
+
+    That suits required members, and numbers that the sink can take whatever their slots hold.
+    """
+
+    def suits(member: Site) -> bool:
+        step = member.step
+        is_markable = _takes_any_bits(sink, step) and sink.null_marker(member) is not None
+        return len(members) <= MOST_UNROLLED and (is_markable or not step.nullable)
+
+    masks: dict[int, int] = defaultdict(int)
+    settled = []
+    for member in members:
+        bit = member.slot.null_bit if member.slot else None
+        if bit is not None and suits(site.at(member.step, 0)):
+            masks[bit >> 3] |= 1 << (bit & 7)
+            settled.append((site.at(member.step, member.node), bit))
+    if settled:
+        found = [(row.start + offset).load(1) & mask for offset, mask in masks.items()]
+        with when(reduce(operator.or_, found) != 0):
+            for child, bit in settled:
+                if child.step.nullable and (mark := sink.null_marker(child)):
+                    mark(place, row.start.bit(bit) != 0)
+                else:
+                    child.require(row.start.bit(bit) == 0, Reason.NULL)
+    return suits
+
+
+def _takes_any_bits(sink: Sink, step: Step) -> bool:
+    storage = step.storage
+    if storage is None or storage.coded or not step.width:
+        return False
+    stored, declared = storage.stored, storage.declared
+    if declared != sink.primitive(step) or not is_always_valid(declared):
+        return False
+    if stored == declared or declared.kind not in INTEGRAL:
+        return stored == declared
+    return declared.bounds[0] <= stored.bounds[0] and stored.bounds[1] <= declared.bounds[1]
 
 
 def _read_elements(sink: Sink, site: Site, array: Array, receiver: Receiver) -> None:
@@ -196,10 +243,8 @@ def _read_null(sink: Sink, site: Site, place: Int) -> Int:
 
 def _is_stored_as_wanted(sink: Sink, step: Step) -> bool:
     storage = step.storage
-    if storage is None or storage.coded or not step.width:
-        return False
-    return is_always_valid(storage.stored) and storage.stored == storage.declared == sink.primitive(
-        step
+    return (
+        storage is not None and storage.stored == storage.declared and _takes_any_bits(sink, step)
     )
 
 

@@ -61,6 +61,8 @@ def field_from_arrow(arrow: pa.Field, path: str, depth: int, limits: Limits) -> 
         if has_hints(arrow):
             raise nested_hint_error(path)
         return Field(arrow.name, nested, arrow.nullable, arrow)
+    if primitive.width < 0:  # Arrow parses this from a damaged schema
+        raise SchemaError(f"{path}: a value cannot have the size {primitive.width}")
     if primitive.kind is Kind.NULL:
         arrow = arrow.with_nullable(True)
     scalar = Scalar(primitive, zone=plain.tz if primitive.zoned else None)

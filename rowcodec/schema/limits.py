@@ -41,6 +41,8 @@ def too_deep(path: str) -> SchemaError:
 
 
 def make_list(element: Field, size: int | None, cls: type, path: str) -> List:
+    if size is not None and size < 0:  # Arrow parses this from a damaged schema
+        raise SchemaError(f"{path}: a list cannot have the size {size}")
     _require_width(element, f"{path}[]")
     return List(element, size, cls)
 

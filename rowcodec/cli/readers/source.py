@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 import attrs
 import pyarrow as pa
 
-from rowcodec.files.parallel import in_order
+from rowcodec.drivers.parallel import in_order
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,7 +8,6 @@ from llvmlite import ir
 
 from rowcodec.jit.memory import CHUNK, Vector
 from rowcodec.jit.values import WORD, Int, emitter, integer_type, intrinsic
-from rowcodec.schema.primitives import integer_bounds
 
 _COUNT_WIDTH = 4
 
@@ -22,7 +21,9 @@ class Lanes:
         self._low, self._high, self._nulls = (_cell(kind) for kind in kinds)
 
     def reset(self) -> None:
-        least, greatest = integer_bounds(self._width, self._signed)
+        count = 1 << 8 * self._width
+        least = -count // 2 if self._signed else 0
+        greatest = least + count - 1
         for cell, start in (self._low, greatest), (self._high, least), (self._nulls, 0):
             emitter().store(ir.Constant(cell.allocated_type, [start] * self._count), cell)
 
