@@ -90,8 +90,8 @@ class ArrowDecoder:
         except TooManyRows:
             if count == 1:
                 raise DecodeError(
-                    f"{at_row('$', rows.first_row)}: its values overflow the offsets or indices of their "
-                    "Arrow type; declare a large type or a wider index"
+                    f"{at_row('$', rows.first_row)}: its values overflow the offsets or indices "
+                    "of their Arrow type; declare a large type or a wider index"
                 ) from None
         return self.to_batches(rows.part(0, count // 2)) + self.to_batches(
             rows.part(count // 2, count)
@@ -131,8 +131,8 @@ def _admit(rows: Rows, size: int) -> None:
     stored = int((rows.ends - rows.starts).sum())
     if size > stored * _MOST_EXPANSION:
         raise DecodeError(
-            f"{at_row('$', rows.first_row)}: its {stored:,} bytes would expand to {size:,} as Arrow "
-            "arrays, which is past the limit; read fewer columns, or decode it to objects"
+            f"{at_row('$', rows.first_row)}: its {stored:,} bytes would expand to {size:,} as "
+            "Arrow arrays, which is past the limit; read fewer columns, or decode it to objects"
         )
 
 

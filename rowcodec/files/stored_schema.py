@@ -7,6 +7,7 @@ import struct
 import pyarrow as pa
 
 from rowcodec.errors import SchemaError
+from rowcodec.schema.limits import Limits
 
 # Positions of members in the tables of Arrow's Message.fbs and Schema.fbs.
 _MESSAGE_HEADER = 2
@@ -48,6 +49,7 @@ class _Audit:
         schema = self._follow(self._member(self._target(0), _MESSAGE_HEADER))
         self._metadata(self._member(schema, _SCHEMA_METADATA))
         fields = self._tables(self._member(schema, _SCHEMA_FIELDS))
+        Limits().enter("$", 0, len(fields))  # before Arrow makes an object of each
         while fields:
             field = fields.pop()
             self._length(self._member(field, _FIELD_NAME))
