@@ -96,20 +96,34 @@ def _on_its_own_thread(work: Callable[[], Any]) -> Any:
         running.release()
 
     running.acquire()
-    with _llvm_lock:  # so that two threads cannot restore each other's setting
-        usual_size = threading.stack_size(_COMPILER_STACK)
-        try:
-            _thread.start_new_thread(run, ())
-        except RuntimeError:  # the interpreter is about to exit, or is allowed no more threads
-            run()
-        finally:
-            threading.stack_size(usual_size)
     try:
-        with running:
-            return outcome.result()
+        _start_with_a_large_stack(run)
+    except RuntimeError as error:  # the interpreter is about to exit, or may have no more threads
+        if isinstance(error.__context__, KeyboardInterrupt):  # it came before the lock was ours
+            raise error.__context__ from None
+        return work()
+    try:
+        running.acquire()
     except KeyboardInterrupt:
-        with running:  # or the process could exit under LLVM
-            raise
+        if not outcome.done():
+            running.acquire()  # or the process could exit under LLVM
+        raise
+    return outcome.result()
+
+
+def _start_with_a_large_stack(run: Callable[[], None]) -> None:
+    """The size is a global setting. Two threads must not restore each other's."""
+    usual_size = None
+    try:
+        _llvm_lock.acquire()  # from 3.14, an interrupt just as `with` gets a lock leaves it held
+        usual_size = threading.stack_size(_COMPILER_STACK)
+        _thread.start_new_thread(run, ())
+    finally:
+        try:
+            if usual_size is not None:
+                threading.stack_size(usual_size)
+        finally:
+            _llvm_lock.release()
 
 
 class Code:
