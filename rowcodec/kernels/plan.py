@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Hashable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import attrs
 
@@ -77,7 +79,14 @@ class Member:
     slot: Slot | None = None
 
 
-@attrs.frozen(cache_hash=True)
+class _Identity:
+    """Shared by equal steps, so that comparing them takes no recursion and no stack."""
+
+
+_identities: WeakValueDictionary[Hashable, _Identity] = WeakValueDictionary()
+
+
+@attrs.frozen(eq=False)
 class Step:
     action: Action
     form: Any
@@ -91,6 +100,18 @@ class Step:
     arrays: tuple[ArrayFrame, ...] = ()
     """A list's one array, or a map's two."""
     members: tuple[Member, ...] = ()
+    _identity: _Identity = attrs.field(init=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        members = [(id(member.step._identity), member.node, member.slot) for member in self.members]
+        key = *_own_parts(self), *members
+        object.__setattr__(self, "_identity", _identities.setdefault(key, _Identity()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Step) and self._identity is other._identity
+
+    def __hash__(self) -> int:
+        return id(self._identity)
 
     @property
     def has_empty_value(self) -> bool:
@@ -99,6 +120,11 @@ class Step:
             return False
         stored = self.storage.stored
         return stored.kind in VARIABLE or (stored.is_number and self.width is not None)
+
+
+_own_parts = attrgetter(
+    *(part.name for part in attrs.fields(Step) if part.name not in ("members", "_identity"))
+)
 
 
 def _frame_of(layout: Layout) -> dict[str, Any]:

@@ -379,4 +379,4 @@ def test_the_deepest_schema_from_its_first_use_on_a_small_stack():
     for level in range(64):
         kind, value = (list[kind], [value]) if level % 2 else (dict[str, kind], {"k": value})
     codec = build(kind)
-    in_thread(lambda: codec.decode(codec.encode(value)), 128 * 1024, value)
+    in_thread(lambda: codec.decode(codec.encode(value)), 64 * 1024, value)
