@@ -85,6 +85,8 @@ class Builder(Generic[T]):
     def build(self) -> Codec[T]:
         """The codec. Raises `SchemaError` for whatever it could not store and get back."""
         require_supported_platform()
+        if self._conversions and isinstance(self._source, pa.Schema | pa.DataType):
+            raise SchemaError("convert() applies to classes, and an Arrow schema names none")
         root = self._tree(self._source)
         layout = lay_out(root, self._layout)
         number = fingerprint(root, self._layout)

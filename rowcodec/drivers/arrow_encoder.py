@@ -9,7 +9,8 @@ import attrs
 import numpy as np
 import pyarrow as pa
 
-from rowcodec.drivers.tasks import TASK_BYTES, rows_per_task, run_tasks
+from rowcodec.drivers.encoder import ROW_TYPE
+from rowcodec.drivers.tasks import TASK_BYTES, rows_per_task, run_tasks, thread_count
 from rowcodec.errors import EncodeError
 from rowcodec.jit.engine import Code, compiled
 from rowcodec.jit.flow import FAILED
@@ -23,10 +24,10 @@ from rowcodec.kernels.faults import NoRoom, Reporter
 from rowcodec.kernels.output import Measure, Output
 from rowcodec.kernels.plan import Plan, identity, nodes_of
 from rowcodec.layout.frames import WORD, Layout
+from rowcodec.schema.streams import stream_of
 from rowcodec.schema.tree import Field, LayoutName, Struct
 from rowcodec.schema.wording import shown
 
-ROW_TYPE = pa.large_binary()
 _INPUTS_KEPT = 8
 _SAMPLE_ROWS = 256
 _STEADY = 1.05
@@ -75,8 +76,13 @@ class ArrowEncoder:
     def encode(self, data: Any, threads: int | None, first_row: int = 0) -> pa.ChunkedArray:
         """`first_row` is the index that messages give to the first row."""
         schema, batches = _batches_of(data, isinstance(self._root.type, Struct))
-        pieces = self._pieces(self._variants_for(schema), batches, first_row)
-        return pa.chunked_array(run_tasks(self._write, pieces, threads), ROW_TYPE)
+        variants, workers, chunks = self._variants_for(schema), thread_count(threads), []
+        # A reader may be a generator that refills one buffer, so it is never read ahead.
+        for group in ([batch] for batch in batches) if batches is data else [batches]:
+            done = run_tasks(self._write, self._pieces(variants, group, first_row), workers)
+            first_row += sum(map(len, done))
+            chunks += done
+        return pa.chunked_array(chunks, ROW_TYPE)
 
     def _plan(self, forms: list[Any]) -> Plan:
         return Plan.of(identity(self._root), self._layout, self._layout_name, forms)
@@ -191,7 +197,9 @@ def _blank_rows(count: int, size: int) -> pa.Array:
 
 def _batches_of(data: Any, is_struct: bool) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
     if isinstance(data, pa.Array | pa.ChunkedArray):
-        is_table = is_struct and isinstance(data.type, pa.StructType) and not data.null_count
+        is_table = is_struct and isinstance(data.type, pa.StructType)
+        if is_table and data.null_count:
+            raise EncodeError("$: expected a struct in every row, got a null; call drop_null()")
         data = pa.Table.from_struct_array(data) if is_table else pa.table({"value": data})
     if isinstance(data, pa.RecordBatch):
         return data.schema, [data]
@@ -202,7 +210,5 @@ def _batches_of(data: Any, is_struct: bool) -> tuple[pa.Schema, Iterable[pa.Reco
             f"expected a table, a batch or an object with __arrow_c_stream__, got {shown(data)}; "
             "for Python objects use encode_many"
         )
-    reader = (
-        data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
-    )
+    reader = stream_of(data, EncodeError)
     return reader.schema, reader

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,8 @@ from rowcodec.layout.frames import Layout, bitmap_size
 from rowcodec.schema.tree import Field, LayoutName
 from rowcodec.schema.wording import shown
 
-_VALUES_IN_A_CHUNK = 65_536
+ROW_TYPE = pa.large_binary()
+_FIRST_CHUNK, _LARGEST_CHUNK = 4096, 65_536
 
 ENCODE_DOC = """encode($self, value, /)
 --
@@ -87,15 +87,22 @@ class ObjectEncoder:
                 return self.encode_into(value, flat, offset)  # type: ignore[no-any-return]
 
     def encode_many(self, values: Iterable[Any]) -> pa.ChunkedArray:
-        chunks, iterator, done = [], iter(values), 0
-        while batch := tuple(islice(iterator, _VALUES_IN_A_CHUNK)):
-            ends = np.zeros(len(batch) + 1, np.int64)
-            present = np.full(bitmap_size(len(batch)), 0xFF, np.uint8)
-            data = self._encode_chunk((batch, ends, present, done))
-            buffers = [pa.py_buffer(present), pa.py_buffer(ends), pa.py_buffer(data)]
-            chunks.append(pa.Array.from_buffers(pa.large_binary(), len(batch), buffers))
-            done += len(batch)
-        return pa.chunked_array(chunks, pa.large_binary())
+        try:
+            iterator = iter(values)
+        except TypeError:
+            raise EncodeError(f"expected an iterable of values, got {shown(values)}") from None
+        chunks: list[pa.Array] = []
+        done, room = 0, min(operator.length_hint(iterator, _FIRST_CHUNK) + 1, _LARGEST_CHUNK)
+        while True:
+            ends, present = np.zeros(room + 1, np.int64), np.full(bitmap_size(room), 0xFF, np.uint8)
+            data = self._encode_chunk((iterator, ends, present, done))
+            count, ends[0] = int(ends[0]), 0
+            if count:
+                buffers = [pa.py_buffer(present), pa.py_buffer(ends), pa.py_buffer(data)]
+                chunks.append(pa.Array.from_buffers(ROW_TYPE, count, buffers))
+            if count < room:
+                return pa.chunked_array(chunks, ROW_TYPE)
+            done, room = done + count, _LARGEST_CHUNK
 
 
 def can_overwrite(target: memoryview) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain
+from numbers import Integral
 from typing import TypeVar
 
 import pyarrow as pa
@@ -30,9 +30,9 @@ def rows_per_task(row_size: float) -> int:
 def thread_count(threads: int | None) -> int:
     if threads is None:
         return int(pa.cpu_count())
-    if operator.index(threads) < 1:
-        raise BadOption(f"expected threads to be 1 or more, got {threads}")
-    return threads
+    if not isinstance(threads, Integral) or threads < 1:
+        raise BadOption(f"expected threads to be 1 or more, got {threads!r}")
+    return int(threads)
 
 
 def run_tasks(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from rowcodec.errors import DecodeError, RowCodecError
+from rowcodec.errors import BadOption, DecodeError, RowCodecError
 from rowcodec.files.assembly import Options
 from rowcodec.files.drafts import LocalDraft, make_folder, sync_folder
 from rowcodec.files.intake import Intake, with_schema
@@ -40,8 +40,14 @@ class _History(NamedTuple):
 
     def newest(self) -> _History:
         # A listing can miss a file that is being added, so only its highest number is believed.
-        matches = map(_FILE_NAME.fullmatch, self.folder.names())
+        names = list(self.folder.names())
+        matches = map(_FILE_NAME.fullmatch, names)
         version = max((int(match[1]) for match in matches if match), default=0)
+        if not version and (others := [name for name in names if name.endswith(".rows")]):
+            raise BadOption(
+                f"{self.folder.path} holds {others[0]}, but is not a dataset; open that file with "
+                "rowcodec.open, or append it to a dataset in another folder"
+            )
         if self.parts and self._open(len(self.parts)).trailer != self.parts[-1].trailer:
             raise DecodeError(f"{self.folder.path} has been replaced since it was opened")
         return self.up_to(version)
@@ -145,7 +151,7 @@ class Dataset(Reader[T]):
         """
         snapshot = self._snapshot
         if not 0 <= since <= len(snapshot.parts):
-            raise ValueError(
+            raise BadOption(
                 f"expected since to be a version from 0 to {len(snapshot.parts)}, got {since}; "
                 "call refresh() if the cursor comes from a newer snapshot"
             )

@@ -59,10 +59,8 @@ class Filter:
             with self._refusing():
                 self._alternatives = [
                     [_Predicate(columns, *terms) for terms in conjunction]
-                    for conjunction in ([filters] if isinstance(filters[0][0], str) else filters)
+                    for conjunction in _alternatives_in(filters)
                 ]
-                if not all(self._alternatives):
-                    raise ValueError("a list of conditions is empty")
             names = (each.field.name for both in self._alternatives for each in both)
             self.columns = list(dict.fromkeys(names))
 
@@ -99,6 +97,15 @@ class Filter:
 
         each = (reduce(and_, map(possible, both), True) for both in self._alternatives)
         return reduce(or_, each)
+
+
+def _alternatives_in(filters: Any) -> Any:
+    if not filters or not all(filters):
+        raise ValueError("a list of conditions is empty")
+    alternatives = [filters] if isinstance(filters[0][0], str) else filters
+    if any(isinstance(terms, str) or len(terms) != 3 for both in alternatives for terms in both):
+        raise ValueError("a condition is not a tuple of three")
+    return alternatives
 
 
 def _evaluate(expression: Any, table: pa.Table) -> Mask:

@@ -22,6 +22,7 @@ from rowcodec.files.sink import Sink
 from rowcodec.files.storage import Storage
 from rowcodec.jit.cpython import require_supported_platform
 from rowcodec.schema.from_arrow import root_from_arrow, schema_of
+from rowcodec.schema.streams import stream_of
 from rowcodec.schema.tree import Field, Struct
 from rowcodec.schema.wording import shown
 
@@ -36,9 +37,7 @@ def _as_arrow(data: Any) -> pa.Table | pa.RecordBatchReader | None:
         return None
     if isinstance(data, pa.RecordBatch):
         return pa.Table.from_batches([data])
-    if isinstance(data, pa.Table | pa.RecordBatchReader):
-        return data
-    return pa.RecordBatchReader.from_stream(data)
+    return data if isinstance(data, pa.Table) else stream_of(data, EncodeError)
 
 
 def with_schema(data: Any, schema: Any, of_dicts: pa.Schema | None = None) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from rowcodec.errors import BadOption
 from rowcodec.files.format import Integers
 from rowcodec.files.snapshot import Snapshot
 from rowcodec.schema.wording import shown
@@ -22,6 +23,8 @@ def _as_array(rows: Any) -> NDArray[Any]:
         return np.arange(rows.start, rows.stop, rows.step)
     if isinstance(rows, pa.Array | pa.ChunkedArray) and pa.types.is_boolean(rows.type):
         rows = rows.fill_null(False)
+    elif hasattr(rows, "filled"):  # a masked array, whose masked row numbers are refused below
+        rows = rows.filled(False) if rows.dtype.kind == "b" else rows.tolist()
     elif isinstance(rows, Iterable) and not hasattr(rows, "__array__"):
         rows = list(rows)
     values = np.asarray(rows)
@@ -44,6 +47,8 @@ def row_numbers(rows: Any) -> Integers:
     )
     if values.dtype.kind == "b":
         raise TypeError("expected row numbers, got a mask; pass a mask to scan(rows=...)")
+    if values.dtype == np.uint64 and values.max(initial=0) >= 2**63:
+        raise IndexError(f"there is no row {values.max()}")
     return np.ascontiguousarray(values, np.int64)
 
 
@@ -59,7 +64,7 @@ class Selection:
             snapshot.require_rows(np.array([*rows[:1], *rows[-1:]]))
         elif (values := _as_array(rows)).dtype.kind == "b":
             if len(values) != snapshot.length:
-                raise ValueError(f"expected a mask of {snapshot.length} rows, got {len(values)}")
+                raise BadOption(f"expected a mask of {snapshot.length} rows, got {len(values)}")
             self._rows = np.flatnonzero(values)
         else:
             snapshot.require_rows(values)

@@ -42,7 +42,8 @@ def _merged_fields(earlier: list[pa.Field], later: list[pa.Field], path: str) ->
     added = {field.name: field for field in later}
     if earlier and not any(field.name in added for field in earlier):
         raise SchemaError(
-            f"{path}: expected the fields {shown([f.name for f in earlier])}, got none"
+            f"{path}: expected some of the fields {shown([f.name for f in earlier])}, "
+            f"got {shown(list(added))}"
         )
     fields = []
     for field in earlier:

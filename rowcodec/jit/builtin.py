@@ -74,6 +74,9 @@ class _Self(tuple[_State, Table]):
         return _holder, (state.name, state.remake)
 
 
+_Self.__qualname__ = "rowcodec"  # which CPython puts before a builtin's name in its messages
+
+
 def _holder(name: str, remake: Callable[[], object]) -> object:
     return types.SimpleNamespace(**{name: remake()})
 

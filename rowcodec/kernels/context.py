@@ -47,7 +47,10 @@ class Context(Record):
 class Reason(enum.IntEnum):
     RAISED = 0
     """Python code raised; the exception says why."""
+    NOT_OURS = enum.auto()
+    """The caller's iterator raised."""
     NULL = enum.auto()
+    INVALID = enum.auto()
     ABSENT = enum.auto()
     NONE_FOR_ABSENT = enum.auto()
     OUT_OF_RANGE = enum.auto()

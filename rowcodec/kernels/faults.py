@@ -24,6 +24,7 @@ _MESSAGES = {
     Reason.NULL: "expected {expected}, got null; give a value, or make the field nullable",
     Reason.ABSENT: "expected {expected}, but the key is missing; add it or make the field nullable",
     Reason.NONE_FOR_ABSENT: "expected {expected}, got None; leave the key out",
+    Reason.INVALID: "expected {expected}, got {got}, which is not one of its values",
     Reason.OUT_OF_RANGE: "expected {expected}, got {got}, which is out of range",
     Reason.INEXACT: "expected {expected}, got {got}, which would be rounded",
     Reason.OUTSIDE_HINT: "expected {expected}, got {got}",
@@ -77,7 +78,9 @@ class Reporter(NamedTuple):
         """`report` is a `Context`, as NumPy sees it."""
         indices = [_index_label(int(index)) for index in report["indices"][: report["depth"]]]
         if cause is not None and (
-            isinstance(cause, MemoryError) or not isinstance(cause, Exception)
+            report["reason"] == Reason.NOT_OURS
+            or isinstance(cause, MemoryError)
+            or not isinstance(cause, Exception)
         ):
             return cause
         chain = self._chain(int(report["node"]) // ENTRY_SIZE)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -62,11 +62,23 @@ def rows_of(rows: Any) -> Iterable[Rows]:
 def buffers_of(rows: Iterable[Any]) -> Iterator[Any]:
     if isinstance(rows, bytes | bytearray | memoryview | str) or not hasattr(rows, "__iter__"):
         raise NotABuffer(f"expected a list or an Arrow array of rows, got {shown(rows)}")
-    return iter(rows)
+    # An iterator may yield one buffer again and again, with other bytes in it.
+    return iter(rows) if isinstance(rows, Collection) else map(_as_it_is_now, rows)
+
+
+def _as_it_is_now(row: Any) -> object:
+    if type(row) is bytes or row is None:
+        return row
+    try:
+        return memoryview(row).tobytes()
+    except (TypeError, ValueError):
+        return row  # to be refused with its index
 
 
 def _from_arrow(column: pa.Array | pa.ChunkedArray) -> Iterator[Rows]:
     primitive = primitive_of(plain_type(column.type))
+    if isinstance(column.type, pa.StructType):
+        raise NotABuffer("expected an Arrow array of binary rows, got a table; pass its column")
     if primitive is None or primitive.kind not in (Kind.BINARY, Kind.FIXED_BINARY, Kind.NULL):
         raise NotABuffer(
             f"expected an Arrow array of binary rows, got one of {type_name(column.type)}"

@@ -41,7 +41,7 @@ def _granule(primitive: Primitive) -> int:
 def require_valid(site: Site, value: Int, primitive: Primitive) -> None:
     """Check bits that came from outside."""
     if primitive.kind is not Kind.FLOAT:
-        with site.refusing(Reason.OUT_OF_RANGE, value) as refuse:
+        with site.refusing(Reason.INVALID, value) as refuse:
             _confine(value, integer_bounds(primitive.width, primitive.signed), primitive, refuse)
 
 
@@ -102,13 +102,11 @@ def _integer_to_float(value: Int, have: Primitive, want: Primitive, inexact: Lab
 
 
 def _ratio(have: Primitive, want: Primitive) -> tuple[int, int]:
-    """The multiplier and the divisor that change units. A hint counts the same units."""
-    if have.kind is not want.kind:
-        return 1, 1
-    if have.kind is Kind.DECIMAL:
+    """The multiplier and the divisor that change units."""
+    if Kind.DECIMAL in (have.kind, want.kind):
         digits = min(abs(want.scale - have.scale), _MOST_DIGITS)
         return (10**digits, 1) if want.scale > have.scale else (1, 10**digits)
-    if not have.tick:
+    if not (have.tick and want.tick):
         return 1, 1
     common = math.gcd(have.tick, want.tick)
     return have.tick // common, want.tick // common

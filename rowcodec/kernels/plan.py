@@ -182,7 +182,10 @@ class _Planner:
         if isinstance(stored.type, Scalar):
             if coded := stored.type.known is not None:
                 self.coded[number] = stored.type
-            storage = Storage(stored.type.primitive, stored.type.stored, coded)
+            declared, held = stored.type.primitive, stored.type.stored
+            if declared.scale and not coded:  # a hint's integer counts the decimal's own units
+                held = attrs.evolve(held, scale=declared.scale)
+            storage = Storage(declared, held, coded)
             return Step(Action.SCALAR, *common, storage)
         members = self._members(number, match.children, layout)
         picking = Action.PICK if match.constant is None else Action.CONSTANT

@@ -76,7 +76,11 @@ class Selector:
                 name = name.rpartition(".")[0]
             if name not in names:
                 near = difflib.get_close_matches(rest.partition(".")[0], names, 1)
-                remedy = f"did you mean {near[0]!r}?" if near else "see the codec's schema"
+                remedy = (
+                    f"did you mean {near[0]!r}?"
+                    if near and "[" not in rest
+                    else "a path holds field names, and no index or key"
+                )
                 raise SchemaError(f"there is no field {shown(path)}; {remedy}")
             route.append(names[name])
             if name == rest:

@@ -41,7 +41,9 @@ def lay_out(field: Field, name: LayoutName) -> Layout:
     if (
         layout.frame.size if isinstance(layout.frame, RowFrame) else layout.slot_width
     ) > MAX_ROW_SIZE:
-        raise SchemaError(f"{field.name or '$'}: row too large: its fixed part is 2 GiB or more")
+        raise SchemaError(
+            f"row too large: the fixed part of {field.name or 'the root'!r} is 2 GiB or more"
+        )
     return layout
 
 

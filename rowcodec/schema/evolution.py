@@ -1,11 +1,12 @@
 """Which stored field supplies each wanted field, and whether it can do so exactly."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import attrs
 
 from rowcodec.errors import SchemaError
-from rowcodec.schema.primitives import SIGNIFICAND_BITS, TEMPORAL, Kind, Primitive
+from rowcodec.schema.primitives import INTEGRAL, SIGNIFICAND_BITS, TEMPORAL, Kind, Primitive
 from rowcodec.schema.tree import Field, List, Map, Match, Scalar, Struct, child_paths
 from rowcodec.schema.values import describe
 from rowcodec.schema.wording import describe_primitive, shown
@@ -43,7 +44,7 @@ class _Resolver:
             )
         children: tuple[Match, ...] = ()
         match stored.type, wanted.type:
-            case Scalar() as old, Scalar() as new if _is_exact(old.primitive, new.primitive):
+            case Scalar() as old, Scalar() as new if _is_exact(old, new.primitive):
                 _require_known_values(old, new, path)
                 _require_flags(old, new, path)
             case Scalar(Primitive(kind=Kind.NULL)), _:
@@ -128,20 +129,26 @@ def _full_path(path: str) -> str:
     return "$." + path.replace("[]", "").removeprefix("$.")
 
 
-def _is_exact(old: Primitive, new: Primitive) -> bool:
-    """Whether every value of `old` is a value of `new`."""
-    if old == new:
+def _is_exact(stored: Scalar, new: Primitive) -> bool:
+    """Whether every value of `stored` is a value of `new`."""
+    old = stored.primitive
+    if old == new or (old.kind, new.kind) == (Kind.FIXED_BINARY, Kind.BINARY):
         return True
+    bounds: Collection[Any] = old.bounds if old.kind in INTEGRAL else ()
+    if old.kind is Kind.INT and stored.closed:
+        bounds = _known_values(stored)
     if old.kind is Kind.INT and new.kind is Kind.FLOAT:
-        return max(map(abs, old.bounds)) <= 1 << SIGNIFICAND_BITS[new.width]
+        return all(abs(bound) <= 1 << SIGNIFICAND_BITS[new.width] for bound in bounds)
+    if {old.kind, new.kind} <= {Kind.INT, Kind.DECIMAL}:
+        least, greatest = new.bounds
+        digits = min(new.scale - old.scale, new.precision + 20)
+        return digits >= 0 and all(least <= bound * 10**digits <= greatest for bound in bounds)
     if old.kind is not new.kind or old.zoned != new.zoned:
         return False
     if old.kind is Kind.FLOAT:
         return old.width <= new.width
-    if old.kind is Kind.DECIMAL:
-        return old.scale <= new.scale and old.precision - old.scale <= new.precision - new.scale
-    if old.kind is Kind.INT or old.kind in TEMPORAL:
-        factor, rest = divmod(old.tick or 1, new.tick or 1)
+    if old.kind in TEMPORAL:
+        factor, rest = divmod(old.tick, new.tick)
         least, greatest = new.bounds
         return not rest and all(least <= bound * factor <= greatest for bound in old.bounds)
     return False

@@ -12,8 +12,8 @@ from rowcodec.schema.from_arrow import root_from_arrow
 from rowcodec.schema.hints import NUMBERS, read_hints, with_hints, without_hints
 from rowcodec.schema.limits import too_deep
 from rowcodec.schema.primitives import VARIABLE, Kind, Primitive
+from rowcodec.schema.streams import stream_of
 from rowcodec.schema.tree import Field, Scalar
-from rowcodec.schema.wording import shown
 
 _MOST_VALUES = 256
 _MOST_DICTIONARY_BYTES = 1 << 20
@@ -32,7 +32,7 @@ def fit(data: Any) -> pa.Schema:
     Args:
         data: A table, a batch or any object with `__arrow_c_stream__`. A stream is read to its end.
     """
-    reader = _reader_of(data)
+    reader = stream_of(data, SchemaError)
     try:
         schema = pa.schema(map(without_hints, reader.schema), reader.schema.metadata)
     except RecursionError:
@@ -42,20 +42,6 @@ def fit(data: Any) -> pa.Schema:
         for column, array in zip(columns, batch.columns, strict=True):
             column.add(array)
     return pa.schema([column.fitted() for column in columns], schema.metadata)
-
-
-def _reader_of(data: Any) -> pa.RecordBatchReader:
-    if isinstance(data, pa.RecordBatch):
-        data = pa.Table.from_batches([data])
-    if isinstance(data, pa.Table):
-        return data.to_reader()
-    try:
-        return pa.RecordBatchReader.from_stream(data)
-    except (TypeError, pa.ArrowInvalid) as error:
-        raise SchemaError(
-            f"$: fit() expected a table, a batch or a stream of batches, got {shown(data)}; "
-            "make a table with pa.table(...)"
-        ) from error
 
 
 def known_values(array: pa.Array, primitive: Primitive) -> tuple[bytes, ...]:

@@ -52,6 +52,8 @@ def describe(scalar: Scalar) -> str:
             names = [f"{type(m).__name__}.{m.name}" for m in scalar.members[:_VALUES_SHOWN]]
         more = len(scalar.known) - len(names)
         return f"one of {', '.join(names)}" + (f" and {more:,} more" if more else "")
+    if scalar.flags is not None:
+        return f"a union of the bits {shown(dict(scalar.flags))}"
     name = describe_primitive(scalar.primitive)
     return f"{name} stored as {describe_primitive(scalar.narrowed)}" if scalar.narrowed else name
 

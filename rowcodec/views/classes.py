@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -65,6 +65,9 @@ class _Common:
             return bytes(memory_of(self))
         return bytes(memory_of(self, header_size)[: header_size + stored_size(self)])
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a view cannot be pickled or copied; use rowcodec.materialize or bytes")
+
     def __delitem__(self, key: object) -> None:
         raise EncodeError(f"{node_of(self).path}: nothing can be removed in place")
 
@@ -105,8 +108,10 @@ class ListView(_Common, View, Sequence[Any]):
     def __setitem__(self, index: int, value: object) -> None:
         if isinstance(index, slice):
             raise EncodeError(f"{node_of(self).path}: update a list in place one element at a time")
-        position = range(len(self))[operator.index(index)]
-        node_of(self).updaters[0](self, value, position)
+        position, count = int(operator.index(index)), len(self)
+        if not -count <= position < count:
+            raise IndexError(f"{node_of(self).path}: index {position} is not in a list of {count}")
+        node_of(self).updaters[0](self, value, position % count)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """A read-only array. For plain numbers with no nulls it shares the row's memory."""

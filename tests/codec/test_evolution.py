@@ -2,7 +2,8 @@
 
 import enum
 import pickle
-from typing import Literal
+from decimal import Decimal
+from typing import Annotated, Literal
 
 import attrs
 import pyarrow as pa
@@ -247,3 +248,20 @@ def test_drawn_changes(case, layout, data):
 @given(strategies.with_rows(strategies.wide_schemas(), 1, 2), strategies.layouts, st.data())
 def test_drawn_changes_to_wide_schemas(case, layout, data):
     check_evolution(case, layout, data)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value"),
+    [
+        (int, Decimal, -(2**63)),
+        (Annotated[Decimal, pa.decimal64(5, 0)], int, Decimal(-99999)),
+        (Annotated[bytes, pa.binary(2)], bytes, b"ab"),
+        (Literal[1, -2], rowcodec.Int8, -2),
+    ],
+)
+def test_exact_changes_of_kind(old, new, value):
+    before, after = record_class(x=old), record_class(x=new)
+    row = build(before).encode(before(value))
+    codec = rowcodec.builder(after).accept(before).build()
+    assert codec.decode(row) == after(value)
+    assert codec.decode_arrow([row]).to_pylist() == [{"x": value}]

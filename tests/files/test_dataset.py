@@ -96,7 +96,7 @@ def test_later_files_may_add_and_widen_fields(tmp_path):
         ({"id": [1.5]}, "$.id"),
         ({"id": ["1"]}, "$.id"),
         ({"note": ["a"]}, "required"),
-        ({"x": [1]}, "none"),
+        ({"x": [1]}, "got ['x']"),
     ],
 )
 def test_an_append_that_would_spoil_the_dataset_is_refused(tmp_path, columns, words):

@@ -268,3 +268,14 @@ def test_threads_share_one_open_file(tmp_path):
     for worker in workers:
         worker.join()
     assert results == {first: (records[first::4],) * 2 for first in range(4)}
+
+
+def test_masked_rows_are_never_read(tmp_path):
+    rowcodec.write(tmp_path / "ids.rows", pa.table({"id": [0, 1, 2]}))
+    file = rowcodec.open(tmp_path / "ids.rows")
+    mask = np.ma.array([True, True, False], mask=[False, True, False])
+    assert file.scan(rows=mask).read_all()["id"].to_pylist() == [0]
+    with pytest.raises(TypeError, match="no nulls"):
+        file.take(np.ma.array([1, 2], mask=[False, True]))
+    with pytest.raises(rowcodec.RowCodecError, match="is not a dataset"):
+        rowcodec.Dataset(tmp_path)

@@ -111,7 +111,7 @@ def _scalar_at(site: Site, index: Int, unless_null: Callable[[Operand], Int]) ->
     assert site.step.storage is not None
     require_valid(site, number, primitive)
     if site.form.stray_bits:
-        site.require(number & site.form.stray_bits == 0, Reason.OUT_OF_RANGE, number)
+        site.require(number & site.form.stray_bits == 0, Reason.INVALID, number)
     return convert(site, number, primitive, site.step.storage.declared)
 
 

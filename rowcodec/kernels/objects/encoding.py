@@ -27,6 +27,7 @@ from rowcodec.jit.pyobjects import (
     Object,
     bytes_of,
     exported,
+    owning,
     release_if_any,
     size_of,
     truncate_bytes,
@@ -118,17 +119,26 @@ def encode(has_header: bool, step: Step, owner: Object, value: Object) -> Object
 
 
 def encode_many(has_header: bool, step: Step, owner: Object, job: Object) -> Object:
-    """`job` holds a tuple of values, an array for their ends, a full bitmap and the first row."""
+    """`job` holds an iterator, an array for the rows' ends, a full bitmap and the first row.
+
+    Takes values until the array is full, and leaves their number in the first of its words.
+    """
     data = bound(owner)
     values, ends, present, first_row = (tuple_items(job)[WORD * index] for index in range(4))
+    ends, room = ends[cpython.ARRAY_DATA], ends[cpython.ARRAY_SHAPE][0] - 1
     with writing(data, step) as (site, writer):
         first = call_library("PyLong_AsLongLong", first_row)
-        with for_range(0, size_of(values)) as index:
-            value, site.context.row = tuple_items(values)[index * WORD], first + index
-            with diverted(lambda: present[cpython.ARRAY_DATA].flip_bit(index)) as missing:
+        with block() as exhausted, for_range(0, room) as index:
+            value, site.context.row = call_library("PyIter_Next", values), first + index
+            exhausted.jump_if(value == 0)
+            with (
+                owning(value),
+                diverted(lambda: present[cpython.ARRAY_DATA].flip_bit(index)) as missing,
+            ):
                 missing.jump_if(value == NONE)
                 writer.row(site, value, data.header if has_header else None)
-            ends[cpython.ARRAY_DATA][(index + 1) * WORD] = writer.output.end
+            ends[0], ends[(index + 1) * WORD] = index + 1, writer.output.end
+        site.require(call_library("PyErr_Occurred") == 0, Reason.NOT_OURS)
         rows = _as_bytes(site, writer.output.end)
     return rows
 
