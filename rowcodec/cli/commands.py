@@ -75,7 +75,7 @@ def _open(path: Path) -> Reader[Any]:
         return rowcodec.open(path)
     dataset = rowcodec.Dataset(path)
     if not dataset.version:
-        raise InputError(f"{path} is a folder, but no dataset; name a row file in it")
+        raise InputError(f"{path} is a folder with no row files, not a dataset")
     return dataset
 
 

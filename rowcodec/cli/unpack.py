@@ -45,6 +45,10 @@ def unpack(
     raw_text: bool,
 ) -> list[str]:
     """Write the batches, and return notes on whatever the format could not keep as it was."""
+    if not schema.names and format_name not in ("arrow", "ndjson"):
+        raise InputError(
+            f"{format_name} cannot hold rows that have no columns; use Arrow or NDJSON"
+        )
     size = _TEXT_GROUP_SIZE if format_name in TEXT_FORMATS else _GROUP_SIZE
     tables = _grouped(schema, batches, size)
     compression = compression_of(output) if format_name in TEXT_FORMATS else None

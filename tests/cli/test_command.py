@@ -129,7 +129,7 @@ def test_verify(packed):
     [
         ("get t.rows 3", "row 3 is out of range"),
         ("get t.rows 0 -c nope", "nope"),
-        ("verify .", "no dataset"),
+        ("verify .", "not a dataset"),
         ("get t.rows first", "not a valid integer"),
         ("inspect bad.parquet", "not a row file"),
         ("pack absent.csv o.rows", "absent.csv: No such file"),

@@ -124,6 +124,18 @@ def test_a_last_row_of_nulls_survives_csv(columns):
     assert read_rows().equals(table)
 
 
+def test_rows_with_no_columns():
+    rowcodec.write("in.rows", pa.table({"a": [1, 2]}).select([]))
+    for name in "x.orc", "x.csv", "x.parquet":
+        with pytest.raises(InputError, match="no columns"):
+            invoke("unpack", "in.rows", name)
+    assert os.listdir() == ["in.rows"]
+    invoke("unpack", "in.rows", "x.jsonl")
+    assert Path("x.jsonl").read_text() == "{}\n{}\n"
+    invoke("unpack", "in.rows", "x.arrow")
+    assert len(pa.ipc.open_file("x.arrow").read_all()) == 2
+
+
 def test_a_dataset_unpacks_and_verifies():
     dataset = rowcodec.Dataset("parts")
     for n in range(2):

@@ -34,6 +34,7 @@ def with_dates(*days):
 
 SAVED_FORMS = {
     "clean": CLEAN,
+    "header again": CLEAN.replace("\n3", f"\n{HEADER}\n3"),
     "semicolons": SEMICOLONS,
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
@@ -79,6 +80,8 @@ def test_a_saved_form_gives_the_clean_rows(form):
         ("a\tb\n1.234\t1,5\n", "ambiguous numbers such as '1.234'", "--decimal"),
         ('a,b\n"1,234",x\n12,y\n', "ambiguous numbers such as '1,234'", "--decimal"),
         ('a,b\n"1,2",x\n"3,4",y\n', "ambiguous numbers", "--type a=string"),
+        ("a,b\n1e5,x\n12E3,y\n", "'1e5' and no fraction", "--type a=string"),
+        ("a,b\nNan,x\nInf,y\n", "'Nan' and no fraction", "--type a=string"),
         ("a,b;c\nd,e;f\n", "delimiter is ambiguous", "--delimiter"),
         (BODY, "line 1 may be data", "--no-header"),
         ("Goods,,Sales,\n" + CLEAN, "column 2 has no name", "--skip 1"),
@@ -126,6 +129,7 @@ def test_an_option_gives_the_clean_rows(text, options):
         ("12E999 1", "", ["12E999", "1"]),
         ("1e-999 1", "", ["1e-999", "1"]),
         ("1 0", "", [1, 0]),
+        ("1e5 0.5", "", [1e5, 0.5]),
         ("TRUE false", "", [True, False]),
         ("12345678901234567890 1", "", [12345678901234567890, 1]),
         ("99999999999999999999 -1", "", [Decimal("9" * 20), Decimal(-1)]),
@@ -174,6 +178,9 @@ def test_whatever_is_dropped_or_respelt_gets_a_note():
         "kept 1 empty rows",
         "dropped 1 empty rows",
     ):
+        assert words in notes
+    _, notes = pack_text("v,at\n1.10,2024-01-01T10:00Z\nv,at\n1.1,2024-01-01T10:00\n")
+    for words in "one number for 1.10 and 1.1", "repeat the header", "'at' is text because":
         assert words in notes
     assert pack_text(CLEAN)[1] == ""
 

@@ -71,6 +71,7 @@ def test_a_late_key_becomes_a_column(small_blocks):
         ('{"a": 1', "line 201 is not one JSON object"),
         ("null", "line 201 is not one JSON object"),
         ('null\n{"a": 1}\n', "line 201 is not one JSON object"),
+        ('{"s": "\\ud800"}', "line 201 .* half of a surrogate pair"),
         ("[1]", "line 201 starts a JSON array"),
         ('{"b":' * 100 + "1" + "}" * 100, "nested over 64 deep"),
     ],

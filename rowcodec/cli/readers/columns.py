@@ -20,8 +20,10 @@ from rowcodec.cli.readers.readings import (
 
 MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 _PROBE = 8  # values that rule out most readings, before a whole block is tried
-_LOOKS_TYPED = re.compile(r"\W{0,3}\d([\W\d]|[eE](?=\d))*+\w{0,3}")
+_LOOKS_TYPED = re.compile(r"\W{0,3}\d([\W\d]|[eET](?=\d))*+\w{0,3}")
 _MAY_BE_TYPED = re.compile(r"\d|^(true|false|[+-]?(nan|inf))", re.IGNORECASE)
+_FRACTION = r"\.|,|[eE][+-]"
+_CODE_OR_NAME = r"^(\d+[eE]\d+|Nan|Inf)$"
 _PLAIN_VALUE = r"^(-?(0|[1-9]\d{0,14})(\.\d{1,15})?|\d{4}-\d\d-\d\d.*)$"
 
 
@@ -45,6 +47,9 @@ class Column:
         self._has_values = False
         self._disputed: str | None = None
         self._misfit: str | None = None
+        self._has_fractions = not in_csv
+        self._code: str | None = None
+        self._twins: tuple[str, str] | None = None
         self._missing: set[str] = set()
 
     @property
@@ -56,6 +61,7 @@ class Column:
         """The values of one block. `reading` changes if they do not fit it."""
         settled = self._has_values and not self._rivals(self._readings)
         reading = self.reading
+        settled = settled and (self._has_fractions or not _is_guessed_float(reading))
         if settled and (values := _attempt(reading, text)) is not None:
             return values
         cleaned = self._without_blanks(text)
@@ -99,6 +105,12 @@ class Column:
         # Where commas part the fields, 1,5 in quotes is as often a list as a number.
         if best.spelling == DECIMAL_COMMA and self._delimiter == "," and not best.chosen:
             self._disputed = self._disputed or _first(text, pc.match_substring_regex(text, "[.,]"))
+        if _is_guessed_float(best) and not self._has_fractions:
+            self._has_fractions = bool(pc.match_substring_regex(present, _FRACTION).true_count)
+            if self._has_fractions:
+                self._twins = _twins(present[:1000], values.drop_null()[:1000])
+            elif self._code is None:
+                self._code = _first(present, pc.match_substring_regex(present, _CODE_OR_NAME))
         if best == TEXT and self._misfit is None:
             self._misfit = _reason_for_text(earlier, present)
         self._readings = readings
@@ -144,7 +156,14 @@ class Column:
                 f"{name} has ambiguous numbers such as {self._disputed!r}, where a mark may part "
                 f"decimals or thousands; give --decimal ',', --decimal '.' or {as_text}"
             )
+        if self._code and not self._has_fractions:
+            raise InputError(
+                f"{name} has {self._code!r} and no fraction, so it may hold codes or names; "
+                f"give --type {self.name}=float64 or {as_text}"
+            )
         notes = [f"{name} was read with {reading.spelling.description}"] if reading.spelling else []
+        if self._twins:
+            notes.append(f"{name} has one number for {' and '.join(self._twins)}; see {as_text}")
         if marks := sorted(self._missing - {""}):
             notes.append(f"{name} has null for {', '.join(marks)}; {as_text} keeps the text")
         return notes
@@ -154,6 +173,19 @@ def _keeps_text(reading: Reading) -> bool:
     return not (
         is_number(reading.type) or pa.types.is_temporal(reading.type) or reading.type == pa.bool_()
     )
+
+
+def _is_guessed_float(reading: Reading) -> bool:
+    return reading.type == pa.float64() and not reading.chosen
+
+
+def _twins(text: pa.Array, floats: pa.Array) -> tuple[str, str] | None:
+    """Two fractions such as 1.1 and 1.10, which differ if they are versions."""
+    spellings: dict[float, str] = {}
+    for written, value in zip(text.to_pylist(), floats.to_pylist(), strict=True):
+        if "." in written and (first := spellings.setdefault(value, written)) != written:
+            return first, written
+    return None
 
 
 def _attempt(reading: Reading, text: pa.Array) -> pa.Array | None:

@@ -46,6 +46,7 @@ class _Parsed:
     totals: list[str]
     """The label of each row that may hold totals."""
     ends_in_totals: bool
+    headers: int
 
 
 class CsvReader:
@@ -112,6 +113,9 @@ class CsvReader:
     def _parse(self, dialect: Dialect, columns: list[Column], block: Block) -> _Parsed:
         options = self._options
         cells = _cells(block, dialect)
+        count = len(cells)
+        if dialect.has_numbers:
+            cells = _without_headers(cells, [column.name for column in columns])
         empty = _empty_rows(cells)
         filled = np.flatnonzero(~empty)
         end = int(filled[-1]) + 1 if len(filled) else 0
@@ -128,12 +132,13 @@ class CsvReader:
             arrays.append(self._restore(values) if may_be_guarded else values)
         table = pa.table(arrays, [column.name for column in columns])
         inside, after = end - len(filled), len(empty) - end
-        return _Parsed(table, block.progress, inside, after, labels, bool(end and totals[end - 1]))
+        ends_in_totals, headers = bool(end and totals[end - 1]), count - len(cells)
+        return _Parsed(table, block.progress, inside, after, labels, ends_in_totals, headers)
 
     def _without_tail(self, blocks: Iterator[_Parsed], notes: list[str]) -> Iterator[Part]:
         """Holds empty rows back until a filled one shows that they are not the file's tail."""
         choice = self._options.empty_rows
-        inside = held = 0
+        inside = held = headers = 0
         totals: list[str] = []
         total_count, ends_in_totals = 0, False
         for parsed in blocks:
@@ -142,6 +147,7 @@ class CsvReader:
             yield Part(parsed.table, parsed.progress)
             yield from _null_rows(parsed, parsed.empty_after if choice == "keep" else 0)
             inside += yield_held + parsed.empty_inside
+            headers += parsed.headers
             held += parsed.empty_after - yield_held
             totals, total_count = parsed.totals or totals, total_count + len(parsed.totals)
             ends_in_totals = parsed.ends_in_totals if parsed.table.num_rows else ends_in_totals
@@ -152,6 +158,8 @@ class CsvReader:
                 f"the last row, {totals[-1]!r}, may hold totals and not data; "
                 "give --totals drop or --totals keep"
             )
+        if headers:
+            notes.append(f"dropped {headers} lines that repeat the header")
         if inside and choice is None:
             notes.append(f"kept {inside} empty rows as nulls; see --empty-rows")
         if held and choice is None:
@@ -224,6 +232,16 @@ def _cells(block: Block, dialect: Dialect) -> pa.RecordBatch:
 
 def _as_mask(flags: pa.Array) -> NDArray[np.bool]:
     return np.asarray(flags.fill_null(False), bool)
+
+
+def _without_headers(cells: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+    """Drops the header where it comes again, as in files that were joined end to end."""
+    is_header = np.full(len(cells), len(names) > 1)
+    for name, text in zip(names, cells.columns, strict=True):
+        is_header &= _as_mask(pc.equal(text, name))
+        if not is_header.any():
+            return cells
+    return cells.filter(~is_header)
 
 
 def _empty_rows(cells: pa.RecordBatch) -> NDArray[np.bool]:

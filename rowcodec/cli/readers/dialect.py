@@ -30,6 +30,8 @@ class Dialect:
     start: int
     """The size in bytes of all that comes before the first row."""
     notes: list[str]
+    has_numbers: bool
+    """Whether some rows hold numbers or dates, so that none could equal the header by chance."""
 
 
 @attrs.frozen
@@ -85,7 +87,7 @@ def sniff(head: str, options: Options, suffix: str) -> Dialect:
         start = rows[0].end_line
         notes.append(f"dropped the units in line {rows[0].first_line + 1}")
     size = len("".join(lines[:start]).encode())
-    return Dialect(delimiter, padded, names, size, notes)
+    return Dialect(delimiter, padded, names, size, notes, any(row.has_data for row in rows))
 
 
 def _records(lines: list[str], first: int, delimiter: str, options: Options) -> list[_Record]:

@@ -153,11 +153,15 @@ class NdjsonReader:
                 record = json_shape.parse(line.decode())
                 if type(record) is not dict:
                     raise ValueError(f"it holds {line[:60].decode(errors='ignore')}")
+                if re.search(rb"\\u[dD]", line):
+                    json_shape.source_text(record).encode()
                 for name in self._options.types.keys() & record.keys():
                     if record[name] is not None and type(record[name]) is not str:
                         record[name] = json_shape.source_text(record[name])
             except (ValueError, RecursionError) as error:
                 cause = str(error)
+                if isinstance(error, UnicodeEncodeError):
+                    cause = "a string holds half of a surrogate pair"
                 if isinstance(error, JSONDecodeError):
                     cause = f"{error.msg} (column {error.colno})"
                 raise InputError(
