@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_TASKS_AHEAD_PER_THREAD = 2
+_TASKS_AHEAD_PER_THREAD = 3
 
 
 class _Crew(Generic[Task, Result]):
@@ -35,6 +35,22 @@ class _Crew(Generic[Task, Result]):
             threading.Thread(target=self._serve, name="rowcodec-worker").start()
         return future
 
+    def wait_for(self, future: Future[Result]) -> Result:
+        """Lend a hand meanwhile: waking a sleeping thread for each result costs a tenth of a task."""
+        while not future.done():
+            try:
+                task, other = self._waiting.popleft()
+            except IndexError:
+                break
+            self._run(task, other, Exception)
+        return future.result()
+
+    def _run(self, task: Task, future: Future[Result], caught: type[BaseException]) -> None:
+        try:
+            future.set_result(self._work(task))
+        except caught as error:
+            future.set_exception(error)
+
     def drop_waiting(self) -> None:
         # No lock: the garbage collector can call this on a thread that holds it.
         self._waiting.clear()
@@ -47,27 +63,24 @@ class _Crew(Generic[Task, Result]):
                 except IndexError:
                     self._vacancies += 1
                     return
-            try:
-                future.set_result(self._work(task))
-            except BaseException as error:
-                future.set_exception(error)
+            self._run(task, future, BaseException)
 
 
 def in_order(
     work: Callable[[Task], Result], tasks: Iterable[Task], threads: int
 ) -> Generator[Result, None, None]:
-    """Like `map`, on up to `threads` threads that stay only a few tasks ahead of the caller."""
+    """Like `map`, on `threads` threads, the caller's among them, and only a few tasks ahead."""
     tasks = iter(tasks)
     first = list(islice(tasks, threads * _TASKS_AHEAD_PER_THREAD if threads > 1 else 0))
     if len(first) < 2:
         yield from map(work, chain(first, tasks))
         return
-    crew, process = _Crew(work, threads), os.getpid()
+    crew, process = _Crew(work, threads - 1), os.getpid()
     try:
         ahead = deque((task, crew.submit(task)) for task in first)
         del first
         while ahead and os.getpid() == process:
-            result = ahead.popleft()[1].result()
+            result = crew.wait_for(ahead.popleft()[1])
             ahead.extend((task, crew.submit(task)) for task in islice(tasks, 1))
             yield result
     finally:
