@@ -141,7 +141,8 @@ class RemoteDraft:
             raise _exists(self._path)
 
     def write(self, data: memoryview) -> None:
-        self._file.write(data)
+        # Some file systems upload in the background, and the caller reuses its buffer.
+        self._file.write(bytes(data))
 
     def finish(self) -> None:
         self._file.close()

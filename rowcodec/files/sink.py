@@ -23,6 +23,7 @@ class Sink:
         self._write = write
         self._hashes = bytearray()
         self._unfinished_block = b""
+        self._joined: Bytes = np.empty(0, np.uint8)
         self._error: BaseException | None = None
         self._abandoned = False
         # Unlike a Queue, a SimpleQueue may be used by a finalizer.
@@ -78,7 +79,9 @@ class Sink:
     def _write_blocks(self, pieces: Sequence[memoryview]) -> None:
         """Write the whole blocks in one go, which the page cache takes faster than many pieces."""
         size = len(self._unfinished_block) + sum(map(len, pieces))
-        joined = np.frombuffer(pa.allocate_buffer(size), np.uint8)
+        if len(self._joined) < size:
+            self._joined = np.frombuffer(pa.allocate_buffer(size + size // 4), np.uint8)
+        joined = self._joined[:size]
         np.concatenate([memoryview(self._unfinished_block), *pieces], out=joined)
         end = size - size % BLOCK_SIZE
         self._unfinished_block = joined[end:].tobytes()

@@ -184,9 +184,11 @@ def _may_be_rounded(floats: list[pa.Array], data: bytearray) -> bool:
     """Whether some number may have more digits than a float64 keeps."""
     if any((pc.max(pc.abs(array)).as_py() or 0) >= 1e13 for array in floats):
         return True
-    # Of every fourth byte, a number of nineteen characters covers four in a row.
-    sample = np.frombuffer(data, "<u4", len(data) // 4).astype(np.uint8)
-    numeric = sample - np.uint8(ord(".")) <= ord("9") - ord(".")
+    # A number of nineteen characters covers four whole words of four bytes in a row.
+    words = np.frombuffer(data, np.uint8, len(data) & -4) - np.uint8(ord(".")) <= ord("9") - ord(
+        "."
+    )
+    numeric = words.view("<u4") == 0x01010101
     if not (numeric[:-3] & numeric[1:-2] & numeric[2:-1] & numeric[3:]).any():
         return False
     return bool(pc.match_substring_regex(pa.scalar(bytes(data)), _LONG_FRACTION).as_py())

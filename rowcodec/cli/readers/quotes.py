@@ -1,9 +1,17 @@
 """Finds which bytes of a CSV block lie inside quotes, without parsing it."""
 
+from functools import reduce
+from operator import or_
+
 import numpy as np
 from numpy.typing import NDArray
 
 from rowcodec.cli.readers.blocks import after_last_line
+from rowcodec.jit.engine import compiled
+from rowcodec.jit.flow import Variable, for_range, loop, when
+from rowcodec.jit.memory import BLOCK, Span, Vector, lane_bits
+from rowcodec.jit.records import address_of
+from rowcodec.jit.values import Address, Int, minimum
 
 _QUOTE = ord('"')
 _NONE = np.empty(0, np.intp)
@@ -42,17 +50,28 @@ def quoted_spans(block: bytearray, delimiter: str) -> tuple[NDArray[np.intp], ND
     return starts[opens], (starts + lengths)[closes]
 
 
+def _has_odd_quotes(start: Address, size: Int, delimiter: Int) -> Int:
+    """Zero if quotes open and close in turn, each beside a delimiter, a line end or another."""
+    odd, outward = Variable(0), Variable(-1)
+    with for_range(0, size, BLOCK) as offset:
+        vector = Vector.load_short(Span(start + offset, minimum(size - offset, BLOCK)), BLOCK)
+        quotes = Variable(lane_bits(vector.equals(_QUOTE)))
+        with loop() as done:
+            done.jump_if(quotes.get() == 0)
+            beside = offset + quotes.get().trailing_zeros() + outward.get()
+            with when(beside.below(size)):
+                byte = (start + beside).load(1, signed=False)
+                marks = (byte == mark for mark in (delimiter, _QUOTE, ord("\r"), ord("\n")))
+                odd.set(odd.get() | (~reduce(or_, marks)).as_int())
+            outward.set(-outward.get())
+            quotes.set(quotes.get() & quotes.get() - 1)
+    return odd.get() | outward.get() + 1
+
+
 def first_bad_quote(block: bytearray, delimiter: str) -> int | None:
     """The start of the first quoted field that is never closed, or has text after its quote."""
-    if b'"' not in block:
-        return None
     data = np.frombuffer(block, np.uint8)
-    quotes, marks = np.flatnonzero(data == _QUOTE), f'{delimiter}"'
-    # Where no quote is mere text, they open and close in turn.
-    before, after = quotes[0::2] - 1, quotes[1::2] + 1
-    if len(before) == len(after) and all(
-        _is_among(marks, data, at).all() for at in (before, after)
-    ):
+    if compiled(_has_odd_quotes, 3)(address_of(data), len(data), ord(delimiter)) == 0:
         return None
     starts, ends = quoted_spans(block, delimiter)
     bad = np.flatnonzero(~_is_among(delimiter, data, ends))
