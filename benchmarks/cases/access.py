@@ -40,9 +40,16 @@ def one_field(how: str, shape: str) -> Sides:
     fory_rows = [fory.to_row(value).to_bytes() for value in values]
     peers["pyfory"] = loop(step, fory_rows, Row=pyfory.RowData, schema=fory.schema)
     codec, rows = _encoded(shape)
-    if how == "getter":
-        return each(codec.getter(name), rows), peers
-    return loop(f"view(x).{name}", rows, view=codec.view), peers
+    is_getter = how == "getter"
+    ours = (
+        each(codec.getter(name), rows)
+        if is_getter
+        else loop(f"view(x).{name}", rows, view=codec.view)
+    )
+    # Otherwise the figures depend on how far apart the allocator happened to put each side's rows.
+    for side in ours, *peers.values():
+        side.reset = side.call
+    return ours, peers
 
 
 def nested_field() -> Sides:

@@ -1,5 +1,6 @@
 """Arrow tables and NumPy arrays to rows and back, and the bytes that a row takes."""
 
+import operator
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from benchmarks import data
 from benchmarks.cases.objects import STRUCT, WAYS
 from benchmarks.measure import Case, Sides, Size, Timed, each, loop
 from benchmarks.records import packed, partial_decoders, records
+from rowcodec.drivers.parallel import in_order
 
 SLICE_ROWS = 8_192
 THREE_COLUMNS = {
@@ -96,6 +98,17 @@ def two_threads(way: str, shape: str) -> Sides:
     return _ours(way, tables, 2), {"one thread": _ours(way, tables, 1)}
 
 
+def copy_on_two_threads() -> Sides:
+    """What the machine's memory allows: a copy of as many bytes as lineitem's rows have."""
+    rows = len(data.table("lineitem"))
+    halves = [_copy(rows * 95, rows).call for _ in range(2)]
+
+    def side(threads: int) -> Timed:
+        return Timed(lambda: list(in_order(operator.call, halves, threads)), rows)
+
+    return side(2), {"one thread": side(1)}
+
+
 def _groups_of_256(rows: list[bytes]) -> list[list[bytes]]:
     random = np.random.default_rng(6)
     return [[rows[n] for n in group] for group in random.integers(0, len(rows), (20, 256))]
@@ -171,6 +184,7 @@ def cases() -> Iterator[Case]:
             yield Case(f"arrow/{way}/2-threads/{shape}", prepare, 1.5, 1.9, baseline=True)
     for shape in data.REAL:
         yield Case(f"arrow/256-rows-3-columns/{shape}", partial(three_columns, shape), 3, 8)
+    yield Case("arrow/plain-copy/2-threads", copy_on_two_threads, baseline=True)
     yield Case("arrow/256-rows-3-columns/1000-fields", three_of_many, aim=1, baseline=True)
     for way in WAYS:
         yield Case(f"arrow/{way}_numpy/numeric", partial(structured_array, way))

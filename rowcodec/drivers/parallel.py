@@ -36,7 +36,7 @@ class _Crew(Generic[Task, Result]):
         return future
 
     def wait_for(self, future: Future[Result]) -> Result:
-        """Lend a hand meanwhile: waking a sleeping thread for each result costs a tenth of a task."""
+        """Lend a hand meanwhile: to be woken for each result costs a tenth of a task."""
         while not future.done():
             try:
                 task, other = self._waiting.popleft()
