@@ -48,7 +48,8 @@ def _target() -> Any:
 
 @cache
 def _machine() -> Any:
-    return _target().create_target_machine(*cpu(), opt=1, reloc="pic", codemodel="small")
+    # Code and constants are mapped apart, and LLVM aborts if a 32-bit offset cannot span the gap.
+    return _target().create_target_machine(*cpu(), opt=1, codemodel="large", jit=True)
 
 
 def _object_code(module: Module) -> bytes:
