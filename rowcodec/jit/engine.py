@@ -59,15 +59,9 @@ def _object_code(module: Module) -> bytes:
     with (
         binding.create_context() as context,
         binding.parse_assembly(str(module.llvm), context) as parsed,
-        binding.create_pipeline_tuning_options(1) as tuning,
-        binding.create_pass_builder(machine, tuning) as pass_builder,
-        binding.create_new_module_pass_manager() as passes,
     ):
         parsed.verify()
-        # The emitters already write tight code: a full pipeline only triples the wait.
-        passes.add_simplify_cfg_pass()
-        passes.add_sroa_pass()
-        passes.run(parsed, pass_builder)
+        # The emitters already write tight code: optimising passes would only triple the wait.
         return bytes(machine.emit_object(parsed))
 
 

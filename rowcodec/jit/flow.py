@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 
+from rowcodec.jit import ssa
 from rowcodec.jit.values import (
     POINTER,
     WORD,
@@ -62,6 +63,7 @@ class Module:
                 leave(body(*map(Int, function.args)))
                 failure.place()
                 emitter().ret(lift(FAILED).llvm)
+                ssa.finish(function, _builder().reads)
             finally:
                 current_builder.reset(token)
 
@@ -71,6 +73,7 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
 
     def __init__(self, owner: Module, function: ir.Function) -> None:
         self.owner = owner
+        self.reads: list[ssa.Incoming] = []
         self.stack = ir.IRBuilder(function.append_basic_block())
         super().__init__(function.append_basic_block())
         self.stack.position_before(self.stack.branch(self.block))
@@ -234,24 +237,29 @@ def finally_(clean_up: Callable[[], object]) -> Iterator[None]:
     clean_up()
 
 
+def cell(kind: ir.Type) -> ssa.Cell:
+    """A variable of any LLVM type."""
+    return ssa.Cell(_builder(), kind, _builder().reads)
+
+
 class Variable:
     def __init__(self, initial: Operand | None = None, width: int = WORD) -> None:
         self._width = width
-        self._cell = _builder().stack.alloca(integer_type(width))
+        self._cell = cell(integer_type(width))
         if initial is not None:
             self.set(initial)
 
     def get(self) -> Int:
-        return Int(emitter().load(self._cell))
+        return Int(self._cell.get())
 
     def set(self, value: Operand) -> None:
-        emitter().store(lift(value).resize(self._width).llvm, self._cell)
+        self._cell.set(lift(value).resize(self._width).llvm)
 
 
 def scratch(size: int) -> Address:
     """Stack memory that lasts until the function returns."""
-    cell = _builder().stack.alloca(ir.ArrayType(_WORD_TYPE, -(-size // WORD)))
-    return Int(_builder().stack.ptrtoint(cell, _WORD_TYPE))
+    memory = _builder().stack.alloca(ir.ArrayType(_WORD_TYPE, -(-size // WORD)))
+    return Int(_builder().stack.ptrtoint(memory, _WORD_TYPE))
 
 
 def constant_words(words: Any) -> Address:
