@@ -1,9 +1,8 @@
 """Streams other formats into a row file."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 
 import attrs
@@ -71,7 +70,7 @@ class Inputs:
     def plan(self) -> list[object]:
         return [reader.plan for reader in self._readers.values()]
 
-    def tables(self, report: Callable[[float], None]) -> Iterator[tuple[Path, pa.Table]]:
+    def tables(self, report: Callable[[float], None]) -> Generator[tuple[Path, pa.Table]]:
         done, total = 0, sum(size for _, _, size in self._files) or 1
         for path, reader, size in self._files:
             with _blaming(path):
@@ -94,16 +93,16 @@ def pack(
     compression: Compression,
     report: Callable[[float], None],
 ) -> Packed:
-    """Write with the types of the first block, and start again if a later one needs others."""
+    """Write with the types of the first rows, and start again if a later one needs others."""
     while True:
         tables = inputs.tables(report)
-        first = next(tables)
+        next(tables)  # which is empty
         schema, plan, rows = inputs.schema, inputs.plan, 0
         try:
             with rowcodec.Writer(
                 output, schema, overwrite=overwrite, compression=compression
             ) as writer:
-                for path, table in chain([first], tables):
+                for path, table in tables:
                     if inputs.plan != plan:
                         raise _Retyped
                     with _blaming(path):
@@ -112,5 +111,8 @@ def pack(
                     rows += len(table)
                 return Packed(schema, rows, inputs.conclude())
         except _Retyped:
-            for _ in tables:
-                pass  # the rest may change more types, and one new start serves them all
+            # The rest may change more types, and one new start serves them all.
+            for _ in tables if rows else ():
+                pass
+        finally:
+            tables.close()

@@ -7,14 +7,22 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from rowcodec.drivers.tasks import rows_per_task, run_tasks, thread_count
+from rowcodec.drivers.tasks import CACHE_BYTES, rows_per_task, run_tasks, split, thread_count
 from rowcodec.errors import DecodeError
 from rowcodec.jit.engine import Code, compiled
 from rowcodec.jit.flow import FAILED
 from rowcodec.jit.records import address_of
 from rowcodec.kernels.arrow.batches import read_rows
-from rowcodec.kernels.arrow.outputs import Column, Outputs, hand_over, is_filled
+from rowcodec.kernels.arrow.outputs import (
+    Column,
+    Outputs,
+    hand_over,
+    is_filled,
+    scale_up,
+    unused_bytes,
+)
 from rowcodec.kernels.arrow.rebuild import DEEPEST_IMPORT, TooManyRows, is_encoded, rebuild
 from rowcodec.kernels.arrow.sink import ArrowSink, MeasuringSink
 from rowcodec.kernels.context import Context
@@ -28,7 +36,9 @@ from rowcodec.schema.tree import Field, LayoutName, Struct
 
 _SAMPLE_ROWS, _FEW_ROWS = 64, 1024
 _MOST_EXPANSION = 1024
-_RANGES, _COLUMNS = Context.size, Context.size + RowRanges.size
+_MEASURED_ROWS, _FEWEST_ESTIMATED, _MARGIN = 256, 2048, 1.2
+_NODES, _STREAMS = (Context.offset_of(name) // WORD for name in ("nodes", "streams"))
+_RANGES, _COLUMNS = Context.size // WORD, (Context.size + RowRanges.size) // WORD
 
 
 class ArrowDecoder:
@@ -54,7 +64,8 @@ class ArrowDecoder:
         self.schema = pa.schema(fields, root.arrow.metadata if self._is_struct else None)
         self._is_encoded = any(is_encoded(node.field.arrow.type) for node in nodes)
         self._can_import = not self._is_encoded and self._outputs.depth <= DEEPEST_IMPORT
-        self._scratch_words = (_COLUMNS + self._outputs.column_count * Column.size) // WORD
+        self._scratch_words = _COLUMNS + self._outputs.column_count * Column.size // WORD
+        self._estimates = self._can_import and self._outputs.grows_only_in_bytes
 
         def kernel(sink: type) -> Code:
             return compiled(read_rows, 3, self._versions.cases, sink, allows_missing)
@@ -67,51 +78,90 @@ class ArrowDecoder:
         if isinstance(parts, list) and len(parts) == 1 and parts[0].length <= _FEW_ROWS:
             batches = self.to_batches(parts[0])
         else:
-            batches = run_tasks(self.to_batches, self._pieces(parts), workers)
+            batches = run_tasks(
+                lambda piece: self.to_batches(*piece), self._pieces(parts, workers), workers
+            )
         table = pa.Table.from_batches(batches, self.schema)
         return _with_one_dictionary(table) if self._is_encoded else table
 
-    def _pieces(self, parts: Iterable[Rows]) -> Iterator[tuple[Rows, float]]:
+    def _pieces(
+        self, parts: Iterable[Rows], threads: int
+    ) -> Iterator[tuple[tuple[Rows, bool], float]]:
+        size = 0.0
         for rows in parts:
             if rows.length <= _FEW_ROWS:
-                yield rows, rows.length / rows_per_task(0)
+                yield (rows, False), rows.length / rows_per_task(0)
                 continue
             sample = slice(None, None, rows.length // _SAMPLE_ROWS)
-            step = rows_per_task(np.mean(rows.ends[sample] - rows.starts[sample]) * self._share)
-            for start in range(0, rows.length, step):
-                piece = rows.part(start, start + step)
-                yield piece, piece.length / step
+            row_size = float(np.mean(rows.ends[sample] - rows.starts[sample])) * self._share
+            size += row_size * rows.length
+            for start, stop, share in split(rows.length, rows_per_task(row_size), threads):
+                yield (rows.part(start, stop), size > CACHE_BYTES), share
 
-    def to_batches(self, rows: Rows) -> list[pa.RecordBatch]:
+    def to_batches(self, rows: Rows, streams: bool = False) -> list[pa.RecordBatch]:
         """One batch, or more if the offsets or indices of one would overflow."""
         count = rows.length
         try:
-            return [self._to_batch(rows)]
+            return [self._to_batch(rows, streams)]
         except TooManyRows:
             if count == 1:
                 raise DecodeError(
                     f"{at_row('$', rows.first_row)}: its values overflow the offsets or indices "
                     "of their Arrow type; declare a large type or a wider index"
                 ) from None
-        return self.to_batches(rows.part(0, count // 2)) + self.to_batches(
-            rows.part(count // 2, count)
-        )
+        halves = rows.part(0, count // 2), rows.part(count // 2, count)
+        return [batch for half in halves for batch in self.to_batches(half, streams)]
 
-    def _to_batch(self, rows: Rows) -> pa.RecordBatch:
-        scratch = np.zeros(self._scratch_words, np.int64)
-        address = address_of(scratch)
-        scratch[0] = address + _COLUMNS  # Context.nodes
-        scratch[_RANGES // WORD : _COLUMNS // WORD] = rows.words(self._version_count)
-        arguments = address, address + _RANGES, self._versions.address
-        if self._measure is None or self._measure(*arguments) != FAILED:
-            arena = self._outputs.allocate(address + _COLUMNS, rows.length, partial(_admit, rows))
-            if arena is None:
-                raise TooManyRows
-            if self._fill(*arguments) != FAILED:
-                if self._measure and not is_filled(scratch[_COLUMNS // WORD :]):
+    def _to_batch(self, rows: Rows, streams: bool) -> pa.RecordBatch:
+        if self._estimates and rows.length >= _FEWEST_ESTIMATED:
+            if (batch := self._by_estimate(rows, streams)) is not None:
+                return batch
+            self._estimates = False  # such data is likely to come again
+        scratch = self._scratch(streams)
+        if self._measure is None or self._run(self._measure, scratch, rows):
+            arena = self._allocate(scratch, rows)
+            if self._run(self._fill, scratch, rows):
+                if self._measure and not is_filled(scratch[_COLUMNS:]):
                     raise DecodeError("the rows changed while they were being read")
                 return self._batch_in(arena)
-        raise self._reporter.error_for(scratch[: _RANGES // WORD].view(Context.dtype)[0])
+        raise self._reporter.error_for(scratch[:_RANGES].view(Context.dtype)[0])
+
+    def _by_estimate(self, rows: Rows, streams: bool) -> pa.RecordBatch | None:
+        """Measuring every row takes a third as long as reading it. None if a sample misleads."""
+        assert self._measure is not None
+        scratch, sample = self._scratch(streams), rows.sample(rows.length // _MEASURED_ROWS | 1)
+        if not self._run(self._measure, scratch, sample, brief=True):
+            return None
+        scale_up(scratch[_COLUMNS:], _MARGIN * rows.length / sample.length)
+        try:
+            arena = self._allocate(scratch, rows)
+        except TooManyRows:
+            return None
+        is_read = self._run(self._fill, scratch, rows)
+        fits = is_read and unused_bytes(scratch[_COLUMNS:]) < arena.size // 4
+        return self._batch_in(arena) if fits else None
+
+    def _scratch(self, streams: bool) -> NDArray[np.int64]:
+        """A `Context`, a `RowRanges` and the columns, side by side."""
+        scratch = np.zeros(self._scratch_words, np.int64)
+        scratch[_NODES], scratch[_STREAMS] = address_of(scratch) + _COLUMNS * WORD, streams
+        return scratch
+
+    def _run(
+        self, kernel: Code, scratch: NDArray[np.int64], rows: Rows, brief: bool = False
+    ) -> bool:
+        scratch[_RANGES:_COLUMNS] = rows.words(self._version_count)
+        context = address_of(scratch)
+        return (
+            kernel(context, context + _RANGES * WORD, self._versions.address, brief=brief) != FAILED
+        )
+
+    def _allocate(self, scratch: NDArray[np.int64], rows: Rows) -> pa.Buffer:
+        columns = address_of(scratch) + _COLUMNS * WORD
+        arena = self._outputs.allocate(columns, rows.length, partial(_admit, rows))
+        if arena is None:
+            raise TooManyRows
+        return arena
 
     def _batch_in(self, arena: pa.Buffer) -> pa.RecordBatch:
         if not self._can_import:

@@ -10,7 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from rowcodec.drivers.encoder import ROW_TYPE
-from rowcodec.drivers.tasks import TASK_BYTES, rows_per_task, run_tasks, thread_count
+from rowcodec.drivers.tasks import (
+    CACHE_BYTES,
+    TASK_BYTES,
+    rows_per_task,
+    run_tasks,
+    split,
+    thread_count,
+)
 from rowcodec.errors import EncodeError
 from rowcodec.jit.engine import Code, compiled
 from rowcodec.jit.flow import FAILED
@@ -50,6 +57,7 @@ class _Piece(NamedTuple):
     """Its exact size as rows, once that is known."""
     shared: pa.Array | None = None
     """The whole batch's result, if its rows have one size and so can be placed in advance."""
+    streams: bool = False
 
 
 class _Variants:
@@ -73,16 +81,25 @@ class ArrowEncoder:
         self._stored = stored_table(self._plan([None] * self._node_count), searchable=True)
         self._variants: list[_Variants] = []
 
-    def encode(self, data: Any, threads: int | None, first_row: int = 0) -> pa.ChunkedArray:
-        """`first_row` is the index that messages give to the first row."""
+    def encode(self, data: Any, threads: int | None) -> pa.ChunkedArray:
         schema, batches = _batches_of(data, isinstance(self._root.type, Struct))
         variants, workers, chunks = self._variants_for(schema), thread_count(threads), []
+        first_row = 0
         # A reader may be a generator that refills one buffer, so it is never read ahead.
         for group in ([batch] for batch in batches) if batches is data else [batches]:
-            done = run_tasks(self._write, self._pieces(variants, group, first_row), workers)
+            pieces = self._pieces(self._wholes(variants, group, first_row), workers)
+            done = run_tasks(self._write, pieces, workers)
             first_row += sum(map(len, done))
             chunks += done
         return pa.chunked_array(chunks, ROW_TYPE)
+
+    def encode_joined(self, table: pa.Table, first_row: int) -> tuple[pa.Buffer, pa.Buffer]:
+        """One or more rows and then `SPARE_BYTES`, and their offsets, made on this thread.
+
+        `first_row` is the index that messages give to the first row.
+        """
+        wholes = self._wholes(self._variants_for(table.schema), table.to_batches(), first_row)
+        return self._write_joined(list(wholes))
 
     def _plan(self, forms: list[Any]) -> Plan:
         return Plan.of(identity(self._root), self._layout, self._layout_name, forms)
@@ -116,27 +133,30 @@ class ArrowEncoder:
         measure = compiled(write_rows, 5, *static, Measure) if self._layout.width is None else None
         return _Kernels(measure, compiled(write_rows, 5, *static, Output))
 
-    def _pieces(
+    def _wholes(
         self, variants: _Variants, batches: Iterable[pa.RecordBatch], first_row: int
-    ) -> Iterator[tuple[_Piece, float]]:
-        for batch in batches:
-            if not (count := batch.num_rows):
-                continue
+    ) -> Iterator[_Piece]:
+        for batch in filter(len, batches):
             if not batch.schema.equals(variants.input.schema):
                 raise EncodeError(f"row {first_row}: a batch's schema differs from its stream's")
             columns = variants.input.columns_of(batch)
-            whole = _Piece(self._kernels_for(variants, columns), columns, 0, count, first_row)
-            if count <= _SAMPLE_ROWS:
+            yield _Piece(self._kernels_for(variants, columns), columns, 0, len(batch), first_row)
+            first_row += len(batch)
+
+    def _pieces(self, wholes: Iterable[_Piece], threads: int) -> Iterator[tuple[_Piece, float]]:
+        total = 0.0
+        for whole in wholes:
+            if (count := whole.stop) <= _SAMPLE_ROWS:
                 size = self._size(whole)
                 yield whole._replace(size=size), size / TASK_BYTES
-            else:
-                step = rows_per_task(self._size(whole._replace(stop=_SAMPLE_ROWS)) / _SAMPLE_ROWS)
-                if count > step and whole.kernels.measure is None:
-                    whole = whole._replace(shared=_blank_rows(count, self._size(whole)))
-                for start in range(0, count, step):
-                    stop = min(start + step, count)
-                    yield whole._replace(start=start, stop=stop), (stop - start) / step
-            first_row += count
+                continue
+            row_size = self._size(whole._replace(stop=_SAMPLE_ROWS)) / _SAMPLE_ROWS
+            most, total = rows_per_task(row_size), total + row_size * count
+            whole = whole._replace(streams=total > CACHE_BYTES)
+            if count > most and whole.kernels.measure is None:
+                whole = whole._replace(shared=_blank_rows(count, self._size(whole)))
+            for start, stop, share in split(count, most, threads):
+                yield whole._replace(start=start, stop=stop), share
 
     def _size(self, piece: _Piece) -> int:
         if piece.kernels.measure is None:
@@ -157,33 +177,42 @@ class ArrowEncoder:
     def _write(self, piece: _Piece) -> list[pa.Array]:
         if piece.shared is not None:
             return self._write_shared(piece, piece.shared)
-        count, capacity = piece.stop - piece.start, piece.size or self._estimate(piece)
+        data, offsets = self._write_joined([piece])
+        rows = data.slice(0, data.size - SPARE_BYTES)
+        return [pa.Array.from_buffers(ROW_TYPE, piece.stop - piece.start, [None, offsets, rows])]
+
+    def _write_joined(self, pieces: list[_Piece]) -> tuple[pa.Buffer, pa.Buffer]:
+        count = capacity = size = 0
+        for piece in pieces:
+            count += piece.stop - piece.start
+            capacity += piece.size or self._estimate(piece)
         offsets = pa.allocate_buffer(WORD * (count + 1))
         data = pa.allocate_buffer(capacity + SPARE_BYTES, resizable=True)
+        ends, room = offsets.address, {"output": data.address, "capacity": capacity}
         try:
-            size = self._run(
-                piece.kernels.write, piece, offsets.address, output=data.address, capacity=capacity
-            )
+            for piece in pieces:
+                size = self._run(piece.kernels.write, piece, ends, row_start=size, **room)
+                ends += WORD * (piece.stop - piece.start)
         except NoRoom:
-            if piece.size:
+            if all(piece.size for piece in pieces):
                 raise EncodeError("the Arrow data changed while it was being read") from None
-            return self._write(piece._replace(size=self._size(piece)))
-        data.resize(size, shrink_to_fit=size * _STEADY**3 < capacity)
-        return [pa.Array.from_buffers(ROW_TYPE, count, [None, offsets, data])]
+            return self._write_joined([piece._replace(size=self._size(piece)) for piece in pieces])
+        data.resize(size + SPARE_BYTES, shrink_to_fit=size * _STEADY**3 < capacity)
+        return data, offsets
 
     def _write_shared(self, piece: _Piece, rows: pa.Array) -> list[pa.Array]:
-        (_, offsets, data), start = (
-            rows.buffers(),
-            self._size(piece._replace(start=0, stop=piece.start)),
-        )
+        _, offsets, data = rows.buffers()
+        start = self._size(piece._replace(start=0, stop=piece.start))
         room = {"output": data.address, "row_start": start, "capacity": start + self._size(piece)}
         self._run(piece.kernels.write, piece, offsets.address + WORD * piece.start, **room)
         return [] if piece.start else [rows]
 
     def _run(self, code: Code, piece: _Piece, offsets: int = 0, **output: int) -> int:
         nodes, stored = address_of(piece.columns.table), address_of(self._stored.table)
-        context = Context.words(nodes=nodes, stored=stored, **output)
-        size = code(address_of(context), self._header_word, piece.start, piece.stop, offsets)
+        context = Context.words(nodes=nodes, stored=stored, streams=piece.streams, **output)
+        arguments = address_of(context), self._header_word, piece.start, piece.stop, offsets
+        is_sample = code is piece.kernels.measure and piece.stop - piece.start <= _SAMPLE_ROWS
+        size = code(*arguments, brief=is_sample)
         if size == FAILED:
             raise self._reporter.error_for(context.view(Context.dtype)[0], None, piece.first_row)
         return size

@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_TASKS_AHEAD_PER_THREAD = 3
+_TASKS_AHEAD_PER_THREAD = 2
 
 
 class _Crew(Generic[Task, Result]):
@@ -77,8 +77,10 @@ def in_order(
         return
     crew, process = _Crew(work, threads - 1), os.getpid()
     try:
-        ahead = deque((task, crew.submit(task)) for task in first)
-        del first
+        # The caller takes the first task, or its result would wait for a later one to end.
+        ahead = deque((task, crew.submit(task)) for task in first[1:])
+        del first[1:]
+        yield work(first.pop())
         while ahead and os.getpid() == process:
             result = crew.wait_for(ahead.popleft()[1])
             ahead.extend((task, crew.submit(task)) for task in islice(tasks, 1))

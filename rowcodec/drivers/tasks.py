@@ -16,15 +16,40 @@ from rowcodec.errors import BadOption
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-TASK_BYTES = 8 << 20
+TASK_BYTES = 12 << 20
 """Enough to make Python's share of a task small, and little enough to stay in the cache."""
+CACHE_BYTES = 16 << 20
+"""With its input, a result larger than this has left the cache before anyone reads it."""
 _FEWEST_ROWS, _MOST_ROWS, _MOST_BYTES = 4096, 131_072, 64 << 20
+_BYTES_PER_COLUMN = 1 << 14
+_SMALLEST_SHARE = 4
+"""No task is cut to less than one in this many of a full one."""
 
 
 def rows_per_task(row_size: float) -> int:
     """Wide rows get larger tasks, because each task has a cost for each column."""
     size = min(max(TASK_BYTES, _FEWEST_ROWS * row_size), _MOST_BYTES)
     return int(min(max(size // max(row_size, 1), 1), _MOST_ROWS))
+
+
+def task_bytes(columns: int) -> int:
+    """For the same reason, the bytes in a task where there are that many columns."""
+    return max(TASK_BYTES, _BYTES_PER_COLUMN * columns)
+
+
+def even_share(total: int, most: int, threads: int) -> int:
+    """The size of equal tasks, of about `most` or less, that leave no thread idle at the end."""
+    count = max((total + most // 2) // most, 1)
+    if count > 1:
+        count = max(min(count + -count % threads, total * _SMALLEST_SHARE // most), count)
+    return -(-total // count)
+
+
+def split(rows: int, most: int, threads: int) -> Iterator[tuple[int, int, float]]:
+    """The start and the stop of each piece, and its share of a full task."""
+    step = even_share(rows, most, threads)
+    for start in range(0, rows, step):
+        yield start, min(start + step, rows), 1 if step < rows else rows / most
 
 
 def thread_count(threads: int | None) -> int:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from rowcodec.drivers.arrow_encoder import ArrowEncoder
 from rowcodec.drivers.parallel import in_order
-from rowcodec.drivers.tasks import thread_count
+from rowcodec.drivers.tasks import task_bytes, thread_count
 from rowcodec.errors import BadOption
 from rowcodec.files.format import (
     COMPRESSIONS,
@@ -25,20 +25,16 @@ from rowcodec.files.format import (
     Footer,
     Trailer,
 )
-from rowcodec.files.pages import Page, build_page, page_bounds
+from rowcodec.files.pages import Pages, build_pages, page_bounds
 from rowcodec.files.sink import Sink
 from rowcodec.files.statistics import entry_type, key_width
 from rowcodec.files.storage import Storage
 from rowcodec.files.summaries import Summarizer
+from rowcodec.kernels.arrow.physical import VIEW_SIZE
 from rowcodec.kernels.faults import OutsideHint
-from rowcodec.layout.frames import WORD
 from rowcodec.layout.rules import lay_out
 from rowcodec.schema.tree import Field
 
-_CHUNK_BYTES = 8 * 2**20
-_CHUNK_BYTES_PER_COLUMN = 2**14
-"""Each column of a chunk costs some Python, so wide tables get larger chunks."""
-_VIEW_SIZE = 16
 _VIEWS_SAMPLED = 1024
 
 
@@ -66,7 +62,7 @@ class _Chunk(NamedTuple):
 
 
 class _Encoded(NamedTuple):
-    pages: list[Page]
+    pages: Pages
     statistics: Bytes
 
 
@@ -82,16 +78,10 @@ class _Encoder:
         self._options = options
 
     def __call__(self, chunk: _Chunk) -> _Encoded:
-        rows = self._rows.encode(chunk.table, 1, chunk.first_row)
-        rows = rows.chunk(0) if rows.num_chunks == 1 else rows.combine_chunks()
-        _, offset_buffer, data = rows.buffers()
-        offsets = np.frombuffer(offset_buffer, np.int64, len(rows) + 1, rows.offset * WORD)
+        data, offset_buffer = self._rows.encode_joined(chunk.table, chunk.first_row)
+        offsets = np.frombuffer(offset_buffer, np.int64)
         bounds = page_bounds(offsets, self._options.page_rows)
-        memory = memoryview(data).cast("B") if data.size else memoryview(b"")
-        pages = [
-            build_page(memory, offsets[first : stop + 1], self._options.compression)
-            for first, stop in pairwise(bounds)
-        ]
+        pages = build_pages(data.address, offsets, bounds, self._options.compression)
         return _Encoded(pages, self._summarize(data.address, offsets, bounds))
 
 
@@ -101,7 +91,7 @@ class Assembly:
         self._encoder: _Encoder | None = None
         self._entries = bytearray()
         self._statistics = bytearray()
-        sink.put([memoryview(MAGIC)])
+        sink.put(MAGIC)
 
     def mark(self) -> tuple[int, int]:
         return len(self._entries), len(self._statistics)
@@ -128,7 +118,7 @@ class Assembly:
             attempts.close()
 
     def _chunks(self, table: pa.Table, first_row: int) -> Iterator[_Chunk]:
-        budget = max(_CHUNK_BYTES, _CHUNK_BYTES_PER_COLUMN * table.num_columns)
+        budget = task_bytes(table.num_columns)
         step = min(max(budget * len(table) // max(size_of(table), 1), 1), MAX_PAGE_ROWS)
         if step > self._options.page_rows:
             step -= step % self._options.page_rows
@@ -154,29 +144,22 @@ class Assembly:
             self._encoder = _Encoder(self._storage, self._options)
 
     def _append(self, encoded: _Encoded) -> None:
-        pieces, entries, offset = [], [], self._sink.size
-        for page in encoded.pages:
-            size = sum(map(len, page.pieces))
-            entries.append((offset, size, page.raw_size, page.rows, len(self._storage.layouts) - 1))
-            pieces += page.pieces
-            if padding := -size % WORD:
-                pieces.append(memoryview(bytes(padding)))
-            offset += size + padding
+        data, entries = encoded.pages
+        entries["offset"] += self._sink.size
+        entries["layout"] = len(self._storage.layouts) - 1
         self._storage.use_layout()
-        self._sink.put(pieces)
-        self._entries += np.array(entries, PAGE_ENTRY).tobytes()
+        self._sink.put(data)
+        self._entries += entries.tobytes()
         self._statistics += encoded.statistics.tobytes()
 
     def finish(self, schema: pa.Schema, key: bytes) -> bytes:
         """Write the index, the footer and the checksums, and return the trailer."""
         entries = np.frombuffer(self._entries, PAGE_ENTRY)
         index_start = self._sink.size
-        self._sink.put(
-            [memoryview(self._entries), memoryview(self._statistics_by_column(len(entries)))]
-        )
-        footer_start = self._sink.size
+        index = self._entries + self._statistics_by_column(len(entries))
+        footer_start = index_start + len(index)
         layouts = tuple(layout.serialize().to_pybytes() for layout in self._storage.schemas())
-        self._sink.put([memoryview(Footer(key, schema.serialize().to_pybytes(), layouts).pack())])
+        self._sink.put(index + Footer(key, schema.serialize().to_pybytes(), layouts).pack())
         return Trailer(
             rows=int(entries["rows"].sum()),
             pages=len(entries),
@@ -207,6 +190,6 @@ def size_of(table: pa.Table) -> int:
 
 
 def _size_of_views(array: pa.Array) -> int:
-    start = array.offset * _VIEW_SIZE
-    lengths = np.ndarray(len(array), np.uint32, array.buffers()[1], start, (_VIEW_SIZE,))
-    return int((lengths[:: len(array) // _VIEWS_SAMPLED + 1].mean() + _VIEW_SIZE) * len(array))
+    start = array.offset * VIEW_SIZE
+    lengths = np.ndarray(len(array), np.uint32, array.buffers()[1], start, (VIEW_SIZE,))
+    return int((lengths[:: len(array) // _VIEWS_SAMPLED + 1].mean() + VIEW_SIZE) * len(array))

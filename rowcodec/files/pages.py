@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from rowcodec.files.format import (
     MAX_COMPRESSION_RATIO,
+    PAGE_ENTRY,
     ROW_OFFSET,
     Bytes,
     Compression,
@@ -17,9 +19,10 @@ from rowcodec.files.format import (
 )
 from rowcodec.jit.engine import compiled
 from rowcodec.jit.flow import Variable, for_range, leave, when
+from rowcodec.jit.memory import Span, copy
 from rowcodec.jit.records import address_of
 from rowcodec.jit.values import WORD, Address, Int
-from rowcodec.layout.frames import round_up
+from rowcodec.layout.frames import Count, round_up
 
 PAGE_BYTES = 2**20
 """A page ends with the row that takes it past this size."""
@@ -28,10 +31,10 @@ _SKIPPABLE_FRAME = struct.Struct("<II")
 _SKIPPABLE_MAGIC = 0x184D2A50
 
 
-class Page(NamedTuple):
-    pieces: list[memoryview]
-    raw_size: int
-    rows: int
+class Pages(NamedTuple):
+    data: Bytes
+    entries: NDArray[np.void]
+    """Their part of the page table, with offsets that count from `data`."""
 
 
 def page_bounds(offsets: Integers, page_rows: int) -> Integers:
@@ -43,18 +46,48 @@ def page_bounds(offsets: Integers, page_rows: int) -> Integers:
     return np.array(bounds)
 
 
-def build_page(data: memoryview, offsets: Integers, compression: Compression) -> Page:
-    """The page of the rows that `offsets` mark out in `data`."""
-    head = np.zeros(round_up(len(offsets), 2), ROW_OFFSET)
-    np.add(offsets, head.nbytes - offsets[0], head[: len(offsets)], casting="unsafe")
-    pieces = [head.data.cast("B"), data[offsets[0] : offsets[-1]]]
-    raw_size = sum(map(len, pieces))
+def build_pages(rows: int, offsets: Integers, bounds: Integers, compression: Compression) -> Pages:
+    """Row i starts at `rows + offsets[i]`, and page p has the rows bounds[p] to bounds[p + 1]."""
+    entries, counts = np.zeros(len(bounds) - 1, PAGE_ENTRY), np.diff(bounds)
+    sizes = raw_sizes = _head_size(counts) + np.diff(offsets[bounds])
+    places = _places(sizes)
+    data = np.frombuffer(pa.allocate_buffer(places[-1]), np.uint8)
+    tables = address_of(data), address_of(places), address_of(offsets), address_of(bounds)
+    compiled(_fill_pages, 6)(*tables, len(entries), rows)
     if compression:
-        pieces = [memoryview(_compress(b"".join(pieces), compression))]
-    return Page(pieces, raw_size, len(offsets) - 1)
+        spans = zip(places, raw_sizes, strict=False)
+        packed = [_compress(data[at : at + size].data, compression) for at, size in spans]
+        sizes = np.array(list(map(len, packed)))
+        places = _places(sizes)
+        data = np.frombuffer(b"".join(page + bytes(-len(page) % WORD) for page in packed), np.uint8)
+    entries["offset"], entries["rows"] = places[:-1], counts
+    entries["size"], entries["raw_size"] = sizes, raw_sizes
+    return Pages(data, entries)
 
 
-def _compress(raw: bytes, compression: str) -> bytes:
+def _head_size(rows: Count) -> Count:
+    return round_up((rows + 1) * ROW_OFFSET.itemsize)  # type: ignore[no-any-return]
+
+
+def _places(sizes: Integers) -> Integers:
+    return np.append(0, round_up(sizes).cumsum())
+
+
+def _fill_pages(
+    target: Address, places: Address, offsets: Address, bounds: Address, count: Int, rows: Address
+) -> int:
+    width = ROW_OFFSET.itemsize
+    with for_range(0, count * WORD, WORD) as at:
+        page, first, stop = target + places[at], bounds[at], bounds[at + WORD]
+        head_size, start = _head_size(stop - first), offsets[first * WORD]
+        page[head_size - WORD] = target[places[at + WORD] - WORD] = 0  # the padding
+        with for_range(first, stop + 1) as row:
+            (page + (row - first) * width).store(offsets[row * WORD] - start + head_size, width)
+        copy(page + head_size, Span(rows + start, offsets[stop * WORD] - start))
+    return 0
+
+
+def _compress(raw: memoryview, compression: str) -> bytes:
     packed: bytes = pa.compress(raw, compression, asbytes=True)
     shortfall = -(-len(raw) // MAX_COMPRESSION_RATIO) - len(packed)
     if shortfall > 0:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from rowcodec.drivers.parallel import in_order
+from rowcodec.drivers.tasks import even_share, task_bytes
 from rowcodec.files.filters import Filter
 from rowcodec.files.format import Integers
 from rowcodec.files.part import Located, Part
@@ -17,9 +18,6 @@ from rowcodec.files.positions import Selection
 from rowcodec.files.snapshot import Snapshot
 from rowcodec.kernels.faults import NO_ROW
 
-_TASK_BYTES = 8 * 2**20
-_TASK_BYTES_PER_COLUMN = 2**14
-"""Each column of a batch has a cost of its own, so wide files get larger tasks."""
 _SPARSE = 16
 """With fewer than one row in this many selected, rows are fetched one by one and not by page."""
 
@@ -38,7 +36,7 @@ class Scan:
     ) -> None:
         self._snapshot = snapshot
         self._selection = Selection(rows, snapshot)
-        self._budget = max(_TASK_BYTES, _TASK_BYTES_PER_COLUMN * len(snapshot.columns))
+        self._budget = task_bytes(len(snapshot.columns))
         decoder = (
             snapshot.decoder(snapshot.versions[-1].item(-1))
             if snapshot.parts
@@ -52,7 +50,7 @@ class Scan:
 
     def batches(self, first_part: int, threads: int) -> Iterator[pa.RecordBatch]:
         numbers = range(first_part, len(self._snapshot.parts))
-        tasks = (task for number in numbers for task in self._tasks(number))
+        tasks = (task for number in numbers for task in self._tasks(number, threads))
         results = in_order(self._run, tasks, threads)
         try:
             for batches in results:
@@ -60,7 +58,7 @@ class Scan:
         finally:
             results.close()
 
-    def _tasks(self, number: int) -> Iterator[_Task]:
+    def _tasks(self, number: int, threads: int) -> Iterator[_Task]:
         snapshot, selection = self._snapshot, self._selection
         part, first_row = snapshot.parts[number], snapshot.first_rows[number]
         if selection.is_empty_in(first_row, snapshot.first_rows[number + 1]):
@@ -71,7 +69,7 @@ class Scan:
         wanted = counts > 0
         if self._filter is not None:
             wanted &= self._filter.pages(part, snapshot.stored_names(versions.item(0)))
-        for group, weight in self._groups(part, wanted.nonzero()[0].tolist(), counts):
+        for group, weight in self._groups(part, wanted.nonzero()[0].tolist(), counts, threads):
             version = versions.item(index.layouts.item(group[0]))
             shares = weight // (2 * self._budget) + 1
             if shares == 1 and all(counts.item(page) == index.rows.item(page) for page in group):
@@ -82,19 +80,24 @@ class Scan:
                 yield _Task(part, version, np.unique(part.pages_of(share)), share)
 
     def _groups(
-        self, part: Part, pages: list[int], counts: Integers
+        self, part: Part, pages: list[int], counts: Integers, threads: int
     ) -> Iterator[tuple[list[int], int]]:
         """Runs of pages in one layout, and the most bytes that each is likely to take up."""
         index = part.index
         for layout, run in groupby(pages, index.layouts.item):
             per_row, per_byte = part.growth(layout)
-            group, weight = [], 0
-            for page in run:
+            weights = {
+                page: index.raw_sizes.item(page) * (1 + per_byte) + counts.item(page) * per_row
+                for page in run
+            }
+            share = even_share(sum(weights.values()), self._budget, threads)
+            group, weight, excess = [], 0, 0
+            for page, own in weights.items():
                 group.append(page)
-                weight += index.raw_sizes.item(page) * (1 + per_byte) + counts.item(page) * per_row
-                if weight >= self._budget:
+                weight += own
+                if weight + excess >= share:
                     yield group, weight
-                    group, weight = [], 0
+                    group, weight, excess = [], 0, (weight + excess) % share
             if group:
                 yield group, weight
 

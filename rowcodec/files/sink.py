@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from rowcodec.files.checksums import hash_blocks
@@ -22,12 +21,11 @@ class Sink:
         """The bytes that were put so far."""
         self._write = write
         self._hashes = bytearray()
-        self._unfinished_block = b""
-        self._joined: Bytes = np.empty(0, np.uint8)
+        self._unfinished_block = bytearray()
         self._error: BaseException | None = None
         self._abandoned = False
         # Unlike a Queue, a SimpleQueue may be used by a finalizer.
-        self._queue: queue.SimpleQueue[Sequence[memoryview] | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[Bytes | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(_QUEUE_LENGTH)
         self._thread = threading.Thread(target=self._consume, name="rowcodec-sink", daemon=True)
         self._thread.start()
@@ -37,13 +35,13 @@ class Sink:
         if self._error is not None:
             raise self._error
 
-    def put(self, pieces: Sequence[memoryview]) -> None:
+    def put(self, data: bytes | bytearray | Bytes) -> None:
         """Queue bytes, waiting while the queue is full."""
         self._room.acquire()
         try:
             self.check()
-            self.size += sum(map(len, pieces))
-            self._queue.put(pieces)
+            self.size += len(data)
+            self._queue.put(np.frombuffer(data, np.uint8))
         except BaseException as error:
             # After an interrupt here, `size` may not match what was queued.
             self._error = error
@@ -55,7 +53,7 @@ class Sink:
         self._queue.put(None)
         self._thread.join()
         self.check()
-        self._emit(np.frombuffer(self._unfinished_block, np.uint8))
+        self._hash_unfinished_block()
         identity = xxh3_64_intdigest(self._hashes)
         self._write((np.frombuffer(self._hashes, CHECKSUM) ^ np.uint64(identity)).data.cast("B"))
         return identity
@@ -68,25 +66,25 @@ class Sink:
 
     def _consume(self) -> None:
         # After an error the queue is still emptied, so the producer never waits for ever.
-        while (pieces := self._queue.get()) is not None:
+        while (data := self._queue.get()) is not None:
             try:
                 if self._error is None and not self._abandoned:
-                    self._write_blocks(pieces)
+                    self._write_hashed(data)
             except BaseException as error:
                 self._error = error
             self._room.release()
 
-    def _write_blocks(self, pieces: Sequence[memoryview]) -> None:
-        """Write the whole blocks in one go, which the page cache takes faster than many pieces."""
-        size = len(self._unfinished_block) + sum(map(len, pieces))
-        if len(self._joined) < size:
-            self._joined = np.frombuffer(pa.allocate_buffer(size + size // 4), np.uint8)
-        joined = self._joined[:size]
-        np.concatenate([memoryview(self._unfinished_block), *pieces], out=joined)
-        end = size - size % BLOCK_SIZE
-        self._unfinished_block = joined[end:].tobytes()
-        self._emit(joined[:end])
+    def _write_hashed(self, data: Bytes) -> None:
+        missing = -len(self._unfinished_block) % BLOCK_SIZE
+        self._unfinished_block += data[:missing].data
+        if len(data) >= missing:
+            self._hash_unfinished_block()
+            end = len(data) - (len(data) - missing) % BLOCK_SIZE
+            self._hashes += hash_blocks(data[missing:end]).data
+            self._unfinished_block += data[end:].data
+        self._write(data.data)
 
-    def _emit(self, blocks: Bytes) -> None:
-        self._hashes += hash_blocks(blocks).tobytes()
-        self._write(blocks.data)
+    def _hash_unfinished_block(self) -> None:
+        if self._unfinished_block:
+            self._hashes += CHECKSUM.type(xxh3_64_intdigest(self._unfinished_block)).tobytes()
+            self._unfinished_block.clear()

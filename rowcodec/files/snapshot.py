@@ -19,6 +19,7 @@ from rowcodec.files.lookup import Directory, Shortcut
 from rowcodec.files.memo import Memo
 from rowcodec.files.part import Part
 from rowcodec.files.records import bare_schema, record_codec
+from rowcodec.jit.memory import ANY_ADDRESS
 from rowcodec.jit.records import address_of
 from rowcodec.kernels.rows import Rows
 from rowcodec.kernels.versions import Version
@@ -30,7 +31,6 @@ from rowcodec.views.opening import viewer
 
 Access = Literal["decode", "view"]
 
-_ANY_ADDRESS = 2**63 - 1
 _DECODERS_KEPT = 16
 
 
@@ -147,7 +147,7 @@ class Snapshot:
     def locate(self, rows: Integers) -> Rows:
         """Rows in any order. `rows` is contiguous."""
         if self._is_local and (found := self._directory().locate(rows)) is not None:
-            return Rows(0, _ANY_ADDRESS, found[0], found[1], found[2], None, self)
+            return Rows(0, ANY_ADDRESS, found[0], found[1], found[2], None, self)
         starts, ends, versions = np.empty((3, len(rows)), np.int64)
         self.require_rows(rows)
         numbers, keep = np.searchsorted(self.first_rows, rows, "right") - 1, []
@@ -161,7 +161,7 @@ class Snapshot:
             starts[group], ends[group] = np.add(bounds, address_of(memory))
             versions[group] = self.versions[number][part.index.layouts[part.pages_of(own)]]
             keep.append(memory)
-        return Rows(0, _ANY_ADDRESS, starts, ends, versions, None, keep)
+        return Rows(0, ANY_ADDRESS, starts, ends, versions, None, keep)
 
     def records(self) -> Iterator[Any]:
         """Every row as a value, decoded a page at a time."""

@@ -50,6 +50,8 @@ def _merged(firsts: Integers, stops: Integers, gap: int = 0) -> tuple[Integers, 
 
 def _numbers_in(firsts: Integers, stops: Integers) -> Integers:
     """Every number of each range."""
+    if len(firsts) == 1:
+        return np.arange(firsts[0], stops[0])
     counts = stops - firsts
     numbers: Integers = np.repeat(stops - counts.cumsum(), counts) + np.arange(counts.sum())
     return numbers

@@ -197,7 +197,12 @@ def _sample(table: pa.Table, count: int) -> pa.Table:
         return table
     run = -(-count // _SAMPLED_RUNS)
     starts = np.linspace(0, len(table) - run, _SAMPLED_RUNS, dtype=np.int64)
-    return pa.concat_tables([table.slice(start, run) for start in starts])
+    sample = pa.concat_tables([table.slice(start, run) for start in starts])
+    try:
+        sample.validate(full=True)
+        return sample.combine_chunks()
+    except pa.ArrowException:
+        return sample  # Its columns are judged one by one.
 
 
 def _guess(field: Field, sample: pa.Table) -> tuple[Field, bool]:
@@ -247,7 +252,7 @@ def _values(field: Field, table: pa.Table) -> pa.Array | None:
     try:
         column.validate(full=True)  # Arrow's kernels trust their input.
         array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        if primitive_of(plain_type(array.type)) != primitive:
+        if array.type != field.arrow.type and primitive_of(plain_type(array.type)) != primitive:
             array = array.cast(plain_type(field.arrow.type))
         values = used_bytes(array, primitive)
     except pa.ArrowException:

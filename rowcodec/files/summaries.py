@@ -25,7 +25,7 @@ from rowcodec.files.statistics import (
     key_width,
 )
 from rowcodec.jit.engine import compiled
-from rowcodec.jit.flow import Label, Variable, block, diverted, for_range, when
+from rowcodec.jit.flow import Label, Variable, block, call_address, diverted, for_range, when
 from rowcodec.jit.lanes import Lanes
 from rowcodec.jit.memory import CHUNK, Span, Vector, copy
 from rowcodec.jit.records import Record, Word, address_of
@@ -37,7 +37,7 @@ from rowcodec.jit.values import (
     maximum,
     minimum,
 )
-from rowcodec.layout.frames import Layout, RowFrame, bitmap_size
+from rowcodec.layout.frames import Layout, RowFrame
 from rowcodec.schema.primitives import INTEGRAL, VARIABLE, Kind, Primitive, integer_bounds
 from rowcodec.schema.tree import Field, Scalar
 
@@ -51,6 +51,14 @@ class _Column(Record):
     keys = Word()
     entry = Word()
     """Where the column's entry lies among those of one page."""
+
+
+class _Group(Record):
+    """The columns of one `_Form`."""
+
+    kernel = Word()
+    columns = Word()
+    columns_end = Word()
 
 
 class _Form(NamedTuple):
@@ -99,34 +107,39 @@ class Summarizer:
     def __init__(self, root: Field, layout: Layout) -> None:
         assert isinstance(layout.frame, RowFrame)
         groups: dict[_Form, list[tuple[int, ...]]] = defaultdict(list)
-        self._dictionaries: list[tuple[Integers, NDArray[Any]]] = []
+        self._keep: list[object] = []
         self._size = 0
         columns = zip(root.children, layout.frame.slots, layout.children, strict=True)
         for field, slot, inner in columns:
-            form, tables = _form_of(field, inner), [0, 0]
+            form, ranks = _form_of(field, inner), [0, 0]
             if form.coded:
                 assert isinstance(field.type, Scalar)
                 ranked = _ranked(field.type.primitive, field.type.known, form.key_width)
-                self._dictionaries.append(ranked)
-                tables = [address_of(table) for table in ranked]
+                self._keep.append(ranked)
+                ranks = [address_of(table) for table in ranked]
             null_bit = -1 if slot.null_bit is None else slot.null_bit
             if form.key_width or field.nullable:
-                groups[form].append((slot.offset, null_bit, *tables, self._size))
+                groups[form].append((slot.offset, null_bit, *ranks, self._size))
             self._size += entry_type(form.key_width).itemsize
-        self._groups = {
-            form: np.array(sorted(group), _Column.dtype) for form, group in groups.items()
-        }
+        tables = [np.array(sorted(group), _Column.dtype) for group in groups.values()]
+        kernels = [compiled(_summarize, 6, form) for form in groups]
+        self._keep += tables, kernels
+        self._groups = _Group.table(len(groups))
+        self._groups[:] = [
+            (kernel.address, address_of(table), address_of(table) + table.nbytes)
+            for kernel, table in zip(kernels, tables, strict=True)
+        ]
 
     def __call__(self, data: int, offsets: Integers, bounds: Integers) -> Bytes:
         """For each page, its columns' entries side by side.
 
         Row i starts at `data + offsets[i]`, and page p has the rows bounds[p] to bounds[p + 1].
+        Whole vectors are read, so `SPARE_BYTES` must follow the last row.
         """
         entries = np.zeros((len(bounds) - 1, self._size), np.uint8)
+        groups = address_of(self._groups), len(self._groups)
         pages = data, address_of(offsets), address_of(bounds), len(entries)
-        for form, columns in self._groups.items():
-            kernel = compiled(_summarize, 8, form)
-            kernel(address_of(columns), len(columns), *pages, address_of(entries), self._size)
+        compiled(_summarize_pages, 8)(*groups, *pages, address_of(entries), self._size)
         return entries
 
 
@@ -140,10 +153,9 @@ def _ranked(
     return ranks, ordered
 
 
-def _summarize(
-    form: _Form,
-    columns: Address,
-    column_count: Int,
+def _summarize_pages(
+    groups: Address,
+    group_count: Int,
     data: Address,
     offsets: Address,
     bounds: Address,
@@ -151,15 +163,20 @@ def _summarize(
     entries: Address,
     entries_size: Int,
 ) -> int:
-    end = columns + column_count * _Column.size
-    with for_range(0, page_count) as page:
+    """Every group takes its turn while a page is in the cache."""
+    with for_range(0, page_count) as page, for_range(0, group_count) as number:
         first, stop = (offsets + bounds[(page + step) * WORD] * WORD for step in (0, 1))
-        rows, own = _Rows(data, first, stop), entries + page * entries_size
-        if form.fits_lanes:
-            _summarize_integers(form, columns, end, rows, own)
-        else:
-            with for_range(columns, end, _Column.size) as column:
-                _summarize_column(form, _Column(column), rows, own)
+        group, own = _Group(groups + number * _Group.size), entries + page * entries_size
+        call_address(group.kernel, group.columns, group.columns_end, own, data, first, stop)
+    return 0
+
+
+def _summarize(form: _Form, columns: Address, end: Address, entries: Address, *rows: Int) -> int:
+    if form.fits_lanes:
+        _summarize_integers(form, columns, end, _Rows(*rows), entries)
+    else:
+        with for_range(columns, end, _Column.size) as column:
+            _summarize_column(form, _Column(column), _Rows(*rows), entries)
     return 0
 
 
@@ -169,19 +186,16 @@ def _summarize_integers(
     """Slots of one width lie side by side, as do their null bits: a vector takes many at once."""
     width, signed = form.stored.width, form.stored.signed
     lanes = Lanes(width, signed)
-    window, slots_end = Variable(-CHUNK), _Column(end - _Column.size).slot + width
+    window = Variable(-CHUNK)
     with for_range(columns, end, _Column.size) as address:
         column = _Column(address)
         slot, null_bit = column.slot, column.null_bit
         with when(slot >= window.get() + CHUNK):
             window.set(slot)
-            size = minimum(slots_end - slot, CHUNK)
-            null_size = (null_bit < 0).select(0, bitmap_size((null_bit & 7) + size // width))
-            null_byte = maximum(null_bit, 0) >> 3
+            null_byte, null_mask = maximum(null_bit, 0) >> 3, (null_bit < 0).select(0, -1)
             lanes.reset()
             with rows.each() as row:
-                bits = Vector.load_short(Span(row + null_byte, null_size)).words()[0]
-                lanes.add(Vector.load_short(Span(row + slot, size)), bits >> (null_bit & 7))
+                lanes.add(Vector.load(row + slot), row[null_byte] >> (null_bit & 7) & null_mask)
         low, high, nulls = lanes.result((slot - window.get()) // width)
         entry = entries + column.entry
         entry.store(nulls, NULL_COUNT.itemsize)
@@ -237,7 +251,7 @@ def _key_reader(form: _Form, column: _Column) -> Callable[[Address, Label], Int]
         start = slot if form.inline else row + (slot + 4).load(4)
         if not stored.is_number:
             size = slot.load(4) if stored.kind in VARIABLE else lift(stored.width)
-            words = Vector.load_short(Span(start, minimum(size, PREFIX))).words()
+            words = Vector.load(start).first(minimum(size, PREFIX)).words()
             key = minimum(size, LONG_KEY).resize(LONG_KEY)
             for place, word in enumerate(reversed(words)):
                 key |= word.swap_bytes().resize(LONG_KEY, signed=False) << 8 * WORD * place

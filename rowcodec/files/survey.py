@@ -5,17 +5,15 @@ A value that is missed through a collision is only a wrong guess, which the writ
 
 from __future__ import annotations
 
-from functools import reduce
-from operator import xor
-
 import numpy as np
 import pyarrow as pa
 
 from rowcodec.jit.engine import compiled
 from rowcodec.jit.flow import FAILED, Variable, block, failure, for_range, loop, scratch, when
-from rowcodec.jit.memory import CHUNK, Span, Vector, fill
+from rowcodec.jit.memory import Span, fill
 from rowcodec.jit.records import address_of
-from rowcodec.jit.values import WORD, Address, Int, minimum
+from rowcodec.jit.values import WORD, Address, Int
+from rowcodec.kernels.dictionary import hash_of
 
 _OFFSET_WIDTHS = {
     pa.string().id: 4,
@@ -24,7 +22,6 @@ _OFFSET_WIDTHS = {
     pa.large_binary().id: 8,
 }
 _SLOT_BITS = 12
-_MULTIPLIERS = 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93
 
 
 def with_few_repeats(array: pa.Array, most: int) -> pa.Array | None:
@@ -70,7 +67,8 @@ def _first_rows(
             done.jump_if(validity.bit(row) == 0)
         start, end = ((offsets + (row + step) * width).load(width) for step in (0, 1))
         failure().jump_unless(end.at_most(limit) & start.at_most(end))
-        mixed = _hash(data + start, end - start) | 1  # Zero marks an empty slot.
+        value = Span(data + start, end - start, data + limit)
+        mixed = hash_of(value) | 1  # Zero marks an empty slot.
         slot = Variable((mixed >> 64 - _SLOT_BITS) * WORD)
         with loop() as vacant:
             done.jump_if(table[slot.get()] == mixed)
@@ -80,13 +78,3 @@ def _first_rows(
         table[slot.get()], found[count.get() * WORD] = mixed, row
         count.set(count.get() + 1)
     return count.get()
-
-
-def _hash(start: Address, size: Int) -> Int:
-    mixed = Variable(size << 1)
-    with for_range(0, size, CHUNK) as at:
-        words = Vector.load_short(Span(start + at, minimum(size - at, CHUNK))).words()
-        products = (word * factor for word, factor in zip(words, _MULTIPLIERS, strict=True))
-        total = reduce(xor, products, mixed.get() * _MULTIPLIERS[0])
-        mixed.set(total ^ total >> 32)
-    return mixed.get()

@@ -131,16 +131,18 @@ class Code:
         module.function(_ENTRY, body, arity, _ENTRY)
         module.write_bodies()
         self._engine, self.address = _on_its_own_thread(partial(_load, module))
-        self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
+        signature = [ctypes.c_int64] * (arity + 1)
+        self._releasing = ctypes.CFUNCTYPE(*signature)(self.address)
+        self._holding = ctypes.PYFUNCTYPE(*signature)(self.address)
 
     def forever(self) -> Code:
         """Never free this code, because something that Python cannot see will call it."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         return self
 
-    def __call__(self, *words: int) -> int:
-        """Run the function with the GIL released."""
-        return self._function(*words)  # type: ignore[no-any-return]
+    def __call__(self, *words: int, brief: bool = False) -> int:
+        """Run the function. A `brief` call keeps the GIL, which could take longer to get back."""
+        return (self._holding if brief else self._releasing)(*words)  # type: ignore[no-any-return]
 
 
 @lru_cache(_CACHED_FUNCTIONS)

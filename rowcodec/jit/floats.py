@@ -50,6 +50,10 @@ def from_integer(value: Int) -> Int:
     return _bits(convert(value.resize(WORD).llvm, _TYPES[WORD]))
 
 
+def divide(dividend: Int, divisor: Int) -> Int:
+    return _bits(emitter().fdiv(as_float(dividend), as_float(divisor)))
+
+
 def to_integer(double: Int, signed: bool) -> Int:
     """A double, truncated and clamped to int64 or to uint64."""
     name = "fptosi" if signed else "fptoui"

@@ -1,4 +1,4 @@
-"""Runs of bytes: filling them, and moving them a vector at a time, never past their end."""
+"""Runs of bytes: filling and copying them, and holding them in vectors."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from rowcodec.jit.engine import cpu
-from rowcodec.jit.flow import call, leave, scratch, when
 from rowcodec.jit.values import (
     WORD,
     Address,
@@ -25,6 +23,7 @@ CHUNK = 32
 """Bytes in a vector that stands for one short value."""
 BLOCK = 64
 """Bytes in a vector for copying."""
+ANY_ADDRESS = 2**63 - 1
 
 _CACHE_LINE, _MOST_PREFETCHED = 64, 256
 _NOT_VOLATILE = ir.Constant(ir.IntType(1), 0)
@@ -33,6 +32,15 @@ _NOT_VOLATILE = ir.Constant(ir.IntType(1), 0)
 class Span(NamedTuple):
     start: Address
     size: Operand
+    limit: Operand | None = None
+    """The end of the buffer that holds the span, if known: ANY_ADDRESS if a BLOCK follows it."""
+
+    @property
+    def buffer_end(self) -> Operand:
+        return self.start + self.size if self.limit is None else self.limit
+
+    def part(self, offset: Operand, size: Operand) -> Span:
+        return Span(self.start + offset, size, self.limit)
 
 
 def fill(target: Address, size: Operand, byte: int = 0) -> None:
@@ -52,18 +60,13 @@ def prefetch(address: Address, size: int) -> None:
         intrinsic("prefetch.p0", ir.VoidType(), (address + offset).pointer, read, keep, data)
 
 
-def has_masked_moves() -> bool:
-    return {"+avx512bw", "+avx512vl", "+bmi2"} <= set(cpu()[1].split(","))
+def finish_streaming() -> None:
+    """Let other threads see what `Vector.stream` stored."""
+    emitter().fence("seq_cst")
 
 
 def _bytes_type(width: int) -> Any:
     return ir.VectorType(integer_type(1), width)
-
-
-def _first_lanes(count: Operand, width: int) -> Any:
-    word = integer_type(WORD)
-    bits = Int(intrinsic("x86.bmi.bzhi.64", word, lift(-1).llvm, lift(count).llvm))
-    return emitter().bitcast(bits.resize(width // 8).llvm, ir.VectorType(ir.IntType(1), width))
 
 
 class Vector(Staged):
@@ -84,24 +87,33 @@ class Vector(Staged):
         return cls(emitter().load(address.pointer, typ=_bytes_type(width), align=1))
 
     @classmethod
-    def load_short(cls, data: Span, width: int = CHUNK) -> Vector:
-        """At most `width` bytes, followed by zeros."""
-        zeros = cls.zeros(width)
-        if has_masked_moves():
-            arguments = data.start.pointer, _first_lanes(data.size, width), zeros.llvm
-            return cls(intrinsic(f"masked.load.v{width}i8.p0", zeros.llvm.type, *arguments))
-        staging = scratch(width)
-        zeros.store(staging)
-        copy_short(staging, data)
-        return cls.load(staging, width)
+    def of_words(cls, words: list[Int]) -> Vector:
+        vector = ir.Constant(ir.VectorType(integer_type(WORD), len(words)), None)
+        for index, word in enumerate(words):
+            vector = emitter().insert_element(vector, word.llvm, lift(index).llvm)
+        return cls(emitter().bitcast(vector, _bytes_type(WORD * len(words))))
 
     def store(self, address: Address) -> None:
         emitter().store(self.llvm, address.pointer, align=1)
 
-    def store_short(self, target: Span) -> None:
-        """Only where the processor `has_masked_moves`."""
-        arguments = self.llvm, target.start.pointer, _first_lanes(target.size, self.width)
-        intrinsic(f"masked.store.v{self.width}i8.p0", ir.VoidType(), *arguments)
+    def stream(self, address: Address) -> None:
+        """Store at a multiple of the width, without first fetching that memory into the cache."""
+        store = emitter().store(self.llvm, address.pointer, align=self.width)
+        store.set_metadata("nontemporal", emitter().module.add_metadata([integer_type(4)(1)]))
+
+    def first(self, count: Operand) -> Vector:
+        """Zeros after `count` bytes, which is at most the width."""
+        emit, kind = emitter(), self.llvm.type
+        counts = emit.insert_element(
+            ir.Constant(kind, None), lift(count).resize(1).llvm, lift(0).llvm
+        )
+        lane_zero = ir.Constant(ir.VectorType(integer_type(4), self.width), None)
+        positions = ir.Constant(kind, list(range(self.width)))
+        kept = emit.icmp_signed(">", emit.shuffle_vector(counts, counts, lane_zero), positions)
+        return Vector(emit.select(kept, self.llvm, ir.Constant(kind, None)))
+
+    def __or__(self, other: Vector) -> Vector:
+        return Vector(emitter().or_(self.llvm, other.llvm))
 
     def words(self) -> list[Int]:
         count = self.width // WORD
@@ -120,46 +132,26 @@ class Vector(Staged):
 
     def high_bits(self) -> Int:
         """Zero if every byte is ASCII."""
+        if self.width > CHUNK:
+            half = self.width // 2
+            return (self._shuffled(self, 0, half) | self._shuffled(self, half, half)).high_bits()
         zeros = Vector.zeros(self.width)
         return lane_bits(Bool(emitter().icmp_signed("<", self.llvm, zeros.llvm)))
 
-    def differs(self, other: Vector) -> Bool:
-        return lane_bits(Bool(emitter().icmp_unsigned("!=", self.llvm, other.llvm))) != 0
+    def differences(self, other: Vector) -> Int:
+        """A bit for each byte that is not the same."""
+        return lane_bits(Bool(emitter().icmp_unsigned("!=", self.llvm, other.llvm)))
 
     def delayed(self, previous: Vector, count: int) -> Vector:
         """For each lane, the byte that came `count` places earlier."""
-        lanes = list(range(self.width - count, 2 * self.width - count))
-        order = ir.Constant(ir.VectorType(integer_type(4), self.width), lanes)
-        return Vector(emitter().shuffle_vector(previous.llvm, self.llvm, order))
+        return previous._shuffled(self, self.width - count, self.width)
+
+    def _shuffled(self, following: Vector, start: int, width: int) -> Vector:
+        lanes = list(range(start, start + width))
+        order = ir.Constant(ir.VectorType(integer_type(4), width), lanes)
+        return Vector(emitter().shuffle_vector(self.llvm, following.llvm, order))
 
 
 def lane_bits(lanes: Bool) -> Int:
     bits = emitter().bitcast(lanes.llvm, ir.IntType(lanes.llvm.type.count))
     return Int(bits).resize(WORD, signed=False)
-
-
-def copy_short(target: Address, data: Span) -> Int:
-    """Copy at most BLOCK bytes, and write no others. Return zero if all are ASCII."""
-    if not has_masked_moves():
-        return call(_copy_overlapping, _copy_overlapping, target, *data)
-    vector = Vector.load_short(data, BLOCK)
-    vector.store_short(Span(target, data.size))
-    return vector.high_bits()
-
-
-def _copy_overlapping(target: Address, start: Address, size: Int) -> int:
-    for width in 32, 16, 8, 4, 2, 1:
-        with when(size >= width):
-            first, last = Vector.load(start, width), Vector.load(start + size - width, width)
-            first.store(target)
-            last.store(target + size - width)
-            leave(_high_bits_of_either(first, last))
-    return 0
-
-
-def _high_bits_of_either(first: Vector, last: Vector) -> Int:
-    either = Vector(emitter().or_(first.llvm, last.llvm))
-    if either.width > WORD:
-        return either.high_bits()
-    word = Int(emitter().bitcast(either.llvm, integer_type(either.width)))
-    return word.resize(WORD, signed=False) & 0x8080808080808080

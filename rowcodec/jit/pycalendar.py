@@ -47,11 +47,17 @@ def _month_starts() -> NDArray[np.int32]:
     return months.astype("M8[M]").astype("M8[D]").astype(np.int32) - 1
 
 
+def day_before_month(month: Int, too_late: Label) -> Int:
+    """`month` is 12 times a year, plus a number from 1."""
+    table = _month_starts()
+    too_late.jump_unless(month < len(table))
+    return (month * table.itemsize + address_of(table)).load(table.itemsize)
+
+
 def _days_at(data: Address, other: Label) -> Int:
     year = data.load(2).resize(2).swap_bytes().resize(WORD, signed=False)
-    month, table = year * 12 + _byte(data, 2), _month_starts()
-    other.jump_unless(month < len(table))  # a forged pickle can hold any year
-    return (month * table.itemsize + address_of(table)).load(table.itemsize) + _byte(data, 3)
+    # A forged pickle can hold any year.
+    return day_before_month(year * 12 + _byte(data, 2), other) + _byte(data, 3)
 
 
 def _store_date(data: Address, days: Int) -> None:

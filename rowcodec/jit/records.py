@@ -55,6 +55,14 @@ class Record:
     def __init__(self, address: Address) -> None:
         self.address = address
 
+    def address_of(self, name: str) -> Address:
+        return self.address + self.offset_of(name)
+
+    @classmethod
+    def offset_of(cls, name: str) -> int:
+        word: Word = vars(cls)[name]
+        return word.offset
+
     @classmethod
     def on_stack(cls) -> Self:
         return cls(scratch(cls.size))

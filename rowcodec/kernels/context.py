@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from rowcodec.jit import text
 from rowcodec.jit.flow import Label, call, diverted, failure, on_failure
-from rowcodec.jit.memory import CHUNK, Span, Vector
+from rowcodec.jit.memory import CHUNK, Span
 from rowcodec.jit.records import Record, Word
+from rowcodec.jit.short import load_short
 from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift, minimum
 from rowcodec.kernels.plan import Member, Step
 from rowcodec.schema.tree import MAX_DEPTH
@@ -30,6 +31,8 @@ class Context(Record):
     held = Word()
     """A Python object that the kernel owns until it needs this word again."""
     row = Word()
+    streams = Word()
+    """Whether the result is too large for the cache, so that long values should go past it."""
     # The rest is the report of a failure.
     reason = Word()
     node = Word()
@@ -143,7 +146,8 @@ class Site(NamedTuple):
 
     def copy_padded(self, target: Address, data: Span, check_text: bool) -> None:
         with self.refusing(Reason.NOT_UTF8, data) as not_utf8:
-            text.copy_padded(target, data, not_utf8 if check_text else None)
+            streams = self.context.address_of("streams")
+            text.copy_padded(target, data, not_utf8 if check_text else None, streams)
 
     def inside(self, index: Int) -> AbstractContextManager[None]:
         """Add `index` to the path of any failure in the block."""
@@ -163,7 +167,7 @@ def _report(address: Address, node: Int, why: Int, size: Int, value: Int) -> int
 
 
 def _report_bytes(address: Address, node: Int, why: Int, size: Int, start: Address) -> int:
-    sample = Vector.load_short(Span(start, minimum(size, CHUNK)))
+    sample = load_short(Span(start, minimum(size, CHUNK)))
     call(_report, _report, address, node, why, 0, 0)
     context = Context(address)
     sample.store(context.sample)

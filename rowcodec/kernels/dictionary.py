@@ -11,7 +11,9 @@ import numpy as np
 from rowcodec.jit.flow import Label, Variable, call, compare, either, for_range, leave, loop, when
 from rowcodec.jit.memory import CHUNK, Span, Vector
 from rowcodec.jit.records import Record, Table, Word, address_of
+from rowcodec.jit.short import load_short, load_word
 from rowcodec.jit.values import WORD, Address, Bool, Int, lift, minimum
+from rowcodec.kernels.context import Site
 from rowcodec.kernels.plan import ENTRY_SIZE, Plan
 
 _MULTIPLIERS = 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93
@@ -23,6 +25,7 @@ class Known(Record):
     head = Word(CHUNK // WORD)
     """The first bytes, padded with zeros."""
     start = Word()
+    """All the bytes, and then a CHUNK of zeros."""
     length = Word()
 
 
@@ -32,6 +35,7 @@ class Dictionary(Record):
     buckets = Word()
     """An open-addressed hash table of codes, which ends in an empty bucket."""
     shift = Word()
+    longest = Word()
 
     def known(self, code: Int) -> Known:
         return Known(self.values + code * Known.size)
@@ -48,20 +52,29 @@ class Dictionary(Record):
     def code_of_bytes(self, data: Span, absent: Label) -> Int:
         size = lift(data.size)
 
-        def short() -> Int:
-            chunk = Vector.load_short(data)
+        def tiny() -> Int:
+            absent.jump_if(size >= WORD)
+            word = load_word(data)
 
             def differs(known: Known) -> Bool:
-                return chunk.differs(Vector.load(known.head)) | (known.length != size)
+                return known.head.load() ^ word | known.length ^ size != 0
+
+            return self._probe(_mix(size, [word]), differs, absent)
+
+        def short() -> Int:
+            chunk = load_short(data)
+
+            def differs(known: Known) -> Bool:
+                return chunk.differences(Vector.load(known.head)) | known.length ^ size != 0
 
             return self._probe(_mix(size, chunk.words()), differs, absent)
 
         def long() -> Int:
-            code = call(_code_of_long, _code_of_long, self.address, *data)
+            code = call(_code_of_long, _code_of_long, self.address, data.start, size)
             absent.jump_if(code == _NO_CODE)
             return code
 
-        return either(size <= CHUNK, short, long, rare=True)
+        return either(self.longest < WORD, tiny, lambda: either(size <= CHUNK, short, long, True))
 
     def _probe(self, hashed: Int, differs: Callable[[Known], Bool], absent: Label) -> Int:
         bucket = Variable(self.buckets + (hashed >> self.shift) * _BUCKET_WIDTH)
@@ -81,11 +94,14 @@ def _mix(seed: Any, words: Sequence[Any]) -> Any:
 
 
 def hash_of(data: Span) -> Int:
-    hashed = Variable(data.size)
-    with for_range(0, data.size, CHUNK) as offset:
-        chunk = Vector.load_short(Span(data.start + offset, minimum(data.size - offset, CHUNK)))
-        hashed.set(_mix(hashed.get(), chunk.words()))
-    return hashed.get()
+    def by_chunks() -> Int:
+        hashed = Variable(data.size)
+        with for_range(0, data.size, CHUNK) as offset:
+            chunk = load_short(data.part(offset, minimum(data.size - offset, CHUNK)))
+            hashed.set(_mix(hashed.get(), chunk.words()))
+        return hashed.get()
+
+    return either(lift(data.size) < WORD, lambda: _mix(data.size, [load_word(data)]), by_chunks)
 
 
 def _code_of_long(address: Address, start: Address, size: Int) -> int:
@@ -102,7 +118,7 @@ def _code_of_long(address: Address, start: Address, size: Int) -> int:
 
 
 class DictionaryData(NamedTuple):
-    words: tuple[int, int, int, int]
+    words: tuple[int, ...]
     """The members of `Dictionary`."""
     keep: object
 
@@ -111,11 +127,11 @@ class DictionaryData(NamedTuple):
 def dictionary_data(values: tuple[bytes, ...], searchable: bool) -> DictionaryData:
     known = Known.table(len(values))
     lengths = np.fromiter(map(len, values), np.int64, len(values))
-    joined = np.frombuffer(b"".join(values), np.uint8)
+    joined = np.frombuffer(b"".join(value + bytes(CHUNK) for value in values), np.uint8)
     known["head"], known["length"] = _chunk_words(values, 0).view(np.int64), lengths
-    known["start"] = address_of(joined) + np.cumsum(lengths) - lengths
+    known["start"] = address_of(joined) + np.cumsum(lengths + CHUNK) - lengths - CHUNK
     buckets, shift = _hash_table(values, lengths) if searchable else (joined, 0)
-    words = address_of(known), len(values), address_of(buckets), shift
+    words = address_of(known), len(values), address_of(buckets), shift, int(lengths.max())
     return DictionaryData(words, (known, joined, buckets))
 
 
@@ -149,6 +165,10 @@ class StoredEntry(Record, size=ENTRY_SIZE):
     """For the object sink: a list of the known values made so far, or a view's `ViewKind`."""
     constant = Word()
     constant_size = Word()
+
+
+def dictionary_at(site: Site) -> Dictionary:
+    return Dictionary(StoredEntry(site.stored + site.node).dictionary)
 
 
 class StoredTable(NamedTuple):

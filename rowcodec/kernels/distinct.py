@@ -18,7 +18,7 @@ from rowcodec.jit.flow import (
     scratch,
     when,
 )
-from rowcodec.jit.memory import Span
+from rowcodec.jit.memory import ANY_ADDRESS, Span
 from rowcodec.jit.values import Address, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import hash_of
@@ -29,7 +29,7 @@ _STACK_TABLE = 2048
 
 
 def require_distinct(site: Site, frame: ArrayFrame, array: Address, count: Operand) -> None:
-    """For a list or a map at `site`, whose first array is the one at `array`."""
+    """For a list or a map at `site`, whose first array is the one at `array`, in an `Output`."""
     width = site.step.members[0].step.width
     with when(lift(count) > 1):
         key = _repeats, frame, width
@@ -48,9 +48,9 @@ def _repeats(frame: ArrayFrame, width: int | None, array: Address, count: Int) -
     def element(index: Int) -> Span:
         slot = array + frame.slots_offset(count) + index * frame.stride
         if width is not None:
-            return Span(slot, width)
+            return Span(slot, width, ANY_ADDRESS)
         offset, size = target_of(slot.load())
-        return Span(array + offset, size)
+        return Span(array + offset, size, ANY_ADDRESS)
 
     bits, on_stack, nulls = count.bit_length() + 1, scratch(_STACK_TABLE), Variable(0)
     size = _BUCKET_WIDTH << bits

@@ -14,7 +14,7 @@ from rowcodec.jit import cpython
 from rowcodec.jit.builtin import Binding, lazy_builtin
 from rowcodec.jit.engine import Code
 from rowcodec.jit.flow import c_int, call_library, diverted, for_range, leave, when
-from rowcodec.jit.memory import Span
+from rowcodec.jit.memory import ANY_ADDRESS, Span
 from rowcodec.jit.pyobjects import (
     NONE,
     Object,
@@ -36,7 +36,6 @@ from rowcodec.schema.primitives import Kind, primitive_of
 from rowcodec.schema.wording import shown
 
 _ROWS_AT_ONCE = 65_536
-_ANY_ADDRESS = 2**63 - 1
 _OFFSET_TYPES: dict[pa.DataType, np.dtype[Any]] = {
     pa.binary(): np.dtype(np.int32),
     pa.large_binary(): np.dtype(np.int64),
@@ -148,7 +147,7 @@ def _located(buffers: tuple[Any, ...], first_row: int) -> Rows:
             f"row {first_row + located}: expected bytes or another contiguous buffer, "
             f"got {shown(buffers[located])}"
         )
-    return Rows(0, _ANY_ADDRESS, starts, ends, None, present, (buffers, exports), first_row)
+    return Rows(0, ANY_ADDRESS, starts, ends, None, present, (buffers, exports), first_row)
 
 
 def _locate_buffers(owner: Object, job: Object) -> Object:

@@ -14,7 +14,7 @@ from rowcodec.jit.flow import Variable, call, checked, diverted, for_range, loop
 from rowcodec.jit.memory import Span
 from rowcodec.jit.values import Address, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
-from rowcodec.kernels.dictionary import Dictionary, StoredEntry
+from rowcodec.kernels.dictionary import StoredEntry, dictionary_at
 from rowcodec.kernels.members import MOST_UNROLLED, Position, each_member
 from rowcodec.kernels.numbers import convert, is_always_valid, load_number, require_valid
 from rowcodec.kernels.plan import Action, Member, Step
@@ -76,6 +76,7 @@ class Container:
         room = lift(data.size) - fixed_size
         site.require(room >= 0, Reason.TOO_SHORT, lift(data.size))
         self.start, self._fixed_size, self._room = data.start, fixed_size, room
+        self._data = data
         # Targets share the room, or overlapping ones could make a small row decode without bound.
         self._unclaimed = Variable(room)
 
@@ -91,7 +92,7 @@ class Container:
         with site.refusing(Reason.BAD_POINTER, pointer) as refuse:
             refuse.jump_if(self._unclaimed.get() < 0)
             refuse.jump_unless((offset - self._fixed_size).at_most(self._room - size))
-        return Span(self.start + offset, size)
+        return self._data.part(offset, size)
 
 
 class Array(NamedTuple):
@@ -126,10 +127,10 @@ def open_arrays(site: Site, data: Span) -> tuple[Array, ...]:
         return (Array.open(site, frames[0], data),)
     room = lift(data.size) - MAP_PREFIX
     site.require(room >= 0, Reason.TOO_SHORT, lift(data.size))
-    key_size, start = data.start.load(), data.start + MAP_PREFIX
+    key_size = data.start.load()
     site.require(key_size.at_most(room), Reason.BAD_COUNT, key_size)
-    keys = Array.open(site, frames[0], Span(start, key_size))
-    values = Array.open(site, frames[1], Span(start + key_size, room - key_size))
+    keys = Array.open(site, frames[0], data.part(MAP_PREFIX, key_size))
+    values = Array.open(site, frames[1], data.part(key_size + MAP_PREFIX, room - key_size))
     site.require(lift(values.length) == keys.length, Reason.BAD_COUNT, lift(values.length))
     return keys, values
 
@@ -278,15 +279,15 @@ def read_slot(sink: Sink, site: Site, place: Int, container: Container, position
 def _call_nested(sink: Sink, site: Site, place: Int, data: Span) -> Int:
     """Read a nested value with the one function for its step."""
     function = partial(_read_nested_function, sink, site.step)
-    return checked(
-        call((read_nested, site.step), function, site.context.address, site.node, place, *data)
-    )
+    arguments = site.context.address, site.node, place, data.start, data.size, data.buffer_end
+    return checked(call((read_nested, site.step), function, *arguments))
 
 
 def _read_nested_function(
-    sink: Sink, step: Step, context: Address, node: Int, place: Int, start: Address, size: Int
+    sink: Sink, step: Step, context: Address, node: Int, place: Int, *span: Int
 ) -> Int:
-    data = Span(start, size if step.width is None else step.width)
+    start, size, limit = span
+    data = Span(start, size if step.width is None else step.width, limit)
     return read_nested(sink, Site.enter(context, step, node), place, data)
 
 
@@ -298,7 +299,7 @@ def _read_scalar(
     stored, declared, wanted = storage.stored, storage.declared, sink.primitive(site.step)
     if stored.kind not in VARIABLE and site.step.width is None:
         site.require(lift(data.size) == stored.width, Reason.WRONG_LENGTH, lift(data.size))
-        data = Span(data.start, stored.width)
+        data = data.part(0, stored.width)
     if not stored.is_number:
         return sink.finish(site, sink.scalar(site, place, data))
 
@@ -310,7 +311,7 @@ def _read_scalar(
         number = convert(site, convert(site, number, stored, declared), declared, wanted)
         return sink.finish(site, sink.scalar(site, place, number))
 
-    dictionary = Dictionary(StoredEntry(site.stored + site.node).dictionary)
+    dictionary = dictionary_at(site)
     site.require(number < dictionary.count, Reason.BAD_CODE, number)
 
     def read_known() -> Int:

@@ -23,7 +23,8 @@ _INT64, _BOOL = np.dtype(np.int64), np.dtype(bool)
 class Rows(NamedTuple):
     """Row `i` is the bytes from `base + starts[i]` up to `base + ends[i]`.
 
-    Ranges are checked against `limit`, the size of the memory at `base`, as they are read.
+    Ranges are checked against `limit`, the size of the memory at `base`, as they are read. Rows
+    that share no buffer have a `base` of 0, and a `limit` of ANY_ADDRESS.
     """
 
     base: int
@@ -50,6 +51,11 @@ class Rows(NamedTuple):
             present=None if self.present is None else self.present[start:stop],
             first_row=self.first_row + start,
         )
+
+    def sample(self, step: int) -> Rows:
+        arrays = self.starts, self.ends, self.versions, self.present
+        picked: Any = [None if array is None else array[::step].copy() for array in arrays]
+        return Rows(self.base, self.limit, *picked)
 
     def words(self, version_count: int) -> tuple[int, ...]:
         """The members of `RowRanges`."""
@@ -105,4 +111,5 @@ class RowRanges(Record):
         # Rows that were picked at random would otherwise miss the cache one after another.
         ahead = base + self.starts[minimum(index + _ROWS_AHEAD, self.count - 1) * WORD]
         prefetch(ahead, site.step.fixed_size)
-        return first + version * VersionEntry.size, Span(base + start, end - start)
+        buffer_end = (base == 0).select(end, base + self.limit)
+        return first + version * VersionEntry.size, Span(base + start, end - start, buffer_end)

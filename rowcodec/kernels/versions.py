@@ -68,7 +68,7 @@ def find_version(site: Site, first: Address, data: Span) -> tuple[VersionEntry, 
         found.jump_if(version.header == header)
         candidate.set(version.address + VersionEntry.size)
         site.require(VersionEntry(candidate.get()).stored != 0, Reason.BAD_HEADER, header)
-    return version, Span(data.start + HEADER_SIZE, data.size - HEADER_SIZE)
+    return version, data.part(HEADER_SIZE, data.size - HEADER_SIZE)
 
 
 def root_site(context: Context, cases: Cases) -> Site:

@@ -12,13 +12,20 @@ from rowcodec.jit.flow import Label, call, checked, diverted, for_range
 from rowcodec.jit.memory import Span
 from rowcodec.jit.values import Address, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
-from rowcodec.kernels.dictionary import Dictionary, StoredEntry
+from rowcodec.kernels.dictionary import dictionary_at
 from rowcodec.kernels.distinct import require_distinct, sort_slots
 from rowcodec.kernels.members import Position, each_member
 from rowcodec.kernels.numbers import convert, sample_of
 from rowcodec.kernels.output import NullBits, Output
 from rowcodec.kernels.plan import Action, Step
-from rowcodec.layout.frames import HEADER_SIZE, MAP_PREFIX, MAX_ROW_SIZE, ArrayFrame, pointer_to
+from rowcodec.layout.frames import (
+    HEADER_SIZE,
+    MAP_PREFIX,
+    MAX_ROW_SIZE,
+    POINTER_WIDTH,
+    ArrayFrame,
+    pointer_to,
+)
 from rowcodec.schema.primitives import VARIABLE, Kind
 
 
@@ -86,13 +93,14 @@ class Writer:
             output.store(output.reserve(site, HEADER_SIZE), header)
         with site.refusing(Reason.NULL) as null:
             value = self.source.nested(site, value, null)
-        width = site.step.width
+        width = site.step.width if site.step.arrays else None
         self._nested(site, value, None if width is None else self.blank(site, width))
         output.require_row_fits(site)
 
-    def blank(self, site: Site, size: Operand) -> Int:
+    def blank(self, site: Site, size: Operand, filled: int = 0) -> Int:
+        """Append zeros, but for the first bytes if they are sure to be `filled`."""
         start = self.output.reserve(site, size)
-        self.output.zero(start, size)
+        self.output.zero(start + filled, size - filled)
         return start
 
     def _needs_visit(self, step: Step) -> bool:
@@ -102,7 +110,7 @@ class Writer:
         """Write a struct, a list or a map into its zeroed slot, or else append it."""
         step, source = site.step, self.source
         if not step.arrays:
-            start = self.blank(site, step.fixed_size) if slot is None else slot
+            start = self.blank(site, step.fixed_size, _filled_size(step)) if slot is None else slot
             members = [member for member in step.members if self._needs_visit(member.step)]
             nulls = NullBits(self.output, start)
             with source.record(site, value) as member_value:
@@ -169,6 +177,8 @@ class Writer:
         def write_null() -> None:
             if step.nullable:
                 nulls.set(position.null_bit, lift(1))
+                if takes_empty:
+                    output.store(slot, 0, step.width or POINTER_WIDTH)
             else:
                 site.fail(Reason.NULL)
 
@@ -207,7 +217,7 @@ class Writer:
             return width
         if storage.stored.kind not in VARIABLE:
             site.require(lift(value.size) == width, Reason.WRONG_LENGTH, lift(value.size))
-            value = Span(value.start, width)
+            value = value.part(0, width)
         if site.step.width is None:
             is_text = storage.stored.kind is Kind.STRING
             output.append_padded(site, value, is_text and not self.source.trusts_text)
@@ -231,6 +241,19 @@ def _write_nested(
     return writer.output.end
 
 
+def _filled_size(struct: Step) -> int:
+    """How many of a struct's first bytes are slots that `Writer.slot` always writes whole."""
+    size = 0
+    for member in sorted(struct.members, key=lambda each: each.slot.offset if each.slot else 0):
+        step, slot = member.step, member.slot
+        is_written = step.has_empty_value if step.nullable else step.storage or step.width is None
+        width = POINTER_WIDTH if step.width is None else step.width
+        if not is_written or slot is None or (slot.offset, slot.width) != (size, width):
+            break
+        size += width
+    return size
+
+
 def _is_stored_as_declared(step: Step) -> bool:
     storage = step.storage
     if storage is None or step.width is None:
@@ -241,7 +264,7 @@ def _is_stored_as_declared(step: Step) -> bool:
 def _code_of(site: Site, value: Int | Span) -> Int:
     assert site.step.storage is not None
     declared = site.step.storage.declared
-    dictionary = Dictionary(StoredEntry(site.stored + site.node).dictionary)
+    dictionary = dictionary_at(site)
     sample = value if isinstance(value, Span) else sample_of(value, declared)
     with site.refusing(Reason.OUTSIDE_HINT, sample) as absent:
         if isinstance(value, Span):

@@ -30,6 +30,11 @@ class Block:
     def line_at(self, position: int) -> int:
         return self.lines_before() + _count_lines(self.data[:position]) + 1
 
+    def head(self, cut: Callable[[bytearray], int]) -> "Block":
+        """Its first few records. `cut` finds the end of the last whole one, or gives 0."""
+        end = cut(self.data[: 2 * HEAD_SIZE]) or len(self.data)
+        return Block(self.data[:end], self.lines_before)
+
     def require_utf8(self) -> None:
         offsets = pa.py_buffer(np.array([0, len(self.data)], np.int32))
         try:

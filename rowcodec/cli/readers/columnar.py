@@ -84,11 +84,11 @@ def _orc(path: Path) -> Iterator[Part]:
     file = ORCFile(str(path))
 
     def read_stripe(index: int) -> Part:
-        batch = ORCFile(str(path)).read_stripe(index) if index >= 0 else None
-        table = file.schema.empty_table() if batch is None else pa.Table.from_batches([batch])
-        return Part(table, (index + 1) / max(file.nstripes, 1))
+        batch = ORCFile(str(path)).read_stripe(index)
+        return Part(pa.Table.from_batches([batch]), (index + 1) / file.nstripes)
 
-    return in_parallel(read_stripe, iter(range(-1, file.nstripes)))
+    yield Part(file.schema.empty_table(), 0.0)
+    yield from in_parallel(read_stripe, iter(range(file.nstripes)))
 
 
 def _arrow(path: Path) -> Iterator[Part]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial, reduce
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import attrs
@@ -82,11 +82,16 @@ class CsvReader:
             file.take(dialect.start)
             self._notes[path] = notes = list(dialect.notes)
             names = self._restore(pa.array(filter(None, dialect.names), pa.string())).to_pylist()
+            has_new_columns = not self._columns.keys() >= set(names)
             columns = [self._column(name, dialect) for name in names]
             parse = partial(self._parse, dialect, columns)
-            parts = self._without_tail(in_parallel(parse, self._blocks(file, dialect)), notes)
-            yield next(parts, None) or Part(self.schema.empty_table().select(names), 1.0)
-            yield from parts
+            blocks = self._blocks(file, dialect)
+            first = list(islice(blocks, 1))
+            if first and has_new_columns:  # Their types are guessed before the threads start.
+                parse(first[0].head(partial(after_last_record, delimiter=dialect.delimiter)))
+            yield Part(self.schema.empty_table().select(names), 0.0)
+            blocks, first = chain(first, blocks), []
+            yield from self._without_tail(in_parallel(parse, blocks), notes)
 
     def _column(self, name: str, dialect: Dialect) -> Column:
         options = self._options

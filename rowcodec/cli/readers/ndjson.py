@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 
 from rowcodec.cli.options import InputError, Options
@@ -19,15 +18,12 @@ from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line, block_
 from rowcodec.cli.readers.columns import Column
 from rowcodec.cli.readers.json_shape import Number, Shape
 from rowcodec.cli.readers.readings import readings_of_strings, readings_of_type
+from rowcodec.cli.readers.rounding import may_be_rounded
 from rowcodec.cli.readers.source import Part, in_parallel, single_chunk
 
 _BARE_NULL = rb"[\r\n}][ \t]*null"
 _FEW_FIELDS = 64
 _NATIVE_NUMBERS = (pa.int64(), pa.uint64(), pa.float64())
-# More digits than any float64 needs, with the point at each place it can take.
-_LONG_FRACTION = "|".join(
-    [r"\.0*[1-9]\d{17}", *(rf"[1-9]\d{{{n}}}\.\d{{{17 - n}}}" for n in range(13))]
-)
 
 
 class NdjsonReader:
@@ -61,7 +57,8 @@ class NdjsonReader:
 
     def read(self, path: Path) -> Iterator[Part]:
         with closing(TextFile(path, self._options.encoding)) as file:
-            self._learn(file.peek(1))
+            head = self._parse(file.peek(1))
+            yield Part(head.table[:0], 0.0)
             rows = 0
             for part in in_parallel(self._parse, file.blocks(block_size(self._size), self._cut)):
                 rows += part.table.num_rows
@@ -120,8 +117,7 @@ class NdjsonReader:
             return None
         if all(column.null_count for column in table.columns) and re.search(_BARE_NULL, data):
             return None
-        floats = [f for column in table.columns for chunk in column.chunks for f in _floats(chunk)]
-        return None if floats and _may_be_rounded(floats, block.data) else table
+        return None if may_be_rounded(table, block.data) else table
 
     def _learn(self, block: Block) -> pa.Table:
         with self._lock:
@@ -168,27 +164,3 @@ class NdjsonReader:
                     f"line {block.line_at(0) + number} is not one JSON object: {cause}"
                 ) from None
             yield record
-
-
-def _floats(array: pa.Array) -> Iterator[pa.Array]:
-    if array.type == pa.float64():
-        yield array
-    elif pa.types.is_list(array.type):
-        yield from _floats(array.values)
-    elif pa.types.is_struct(array.type):
-        for child in array.flatten():
-            yield from _floats(child)
-
-
-def _may_be_rounded(floats: list[pa.Array], data: bytearray) -> bool:
-    """Whether some number may have more digits than a float64 keeps."""
-    if any((pc.max(pc.abs(array)).as_py() or 0) >= 1e13 for array in floats):
-        return True
-    # A number of nineteen characters covers four whole words of four bytes in a row.
-    words = np.frombuffer(data, np.uint8, len(data) & -4) - np.uint8(ord(".")) <= ord("9") - ord(
-        "."
-    )
-    numeric = words.view("<u4") == 0x01010101
-    if not (numeric[:-3] & numeric[1:-2] & numeric[2:-1] & numeric[3:]).any():
-        return False
-    return bool(pc.match_substring_regex(pa.scalar(bytes(data)), _LONG_FRACTION).as_py())

@@ -1,16 +1,14 @@
 """Finds which bytes of a CSV block lie inside quotes, without parsing it."""
 
-from functools import reduce
-from operator import or_
-
 import numpy as np
 from numpy.typing import NDArray
 
 from rowcodec.cli.readers.blocks import after_last_line
 from rowcodec.jit.engine import compiled
-from rowcodec.jit.flow import Variable, for_range, loop, when
-from rowcodec.jit.memory import BLOCK, Span, Vector, lane_bits
+from rowcodec.jit.flow import Variable, for_range
+from rowcodec.jit.memory import BLOCK, Span, lane_bits
 from rowcodec.jit.records import address_of
+from rowcodec.jit.short import load_short
 from rowcodec.jit.values import Address, Int, minimum
 
 _QUOTE = ord('"')
@@ -50,28 +48,31 @@ def quoted_spans(block: bytearray, delimiter: str) -> tuple[NDArray[np.intp], ND
     return starts[opens], (starts + lengths)[closes]
 
 
-def _has_odd_quotes(start: Address, size: Int, delimiter: Int) -> Int:
+def _has_odd_quotes(delimiter: int, start: Address, size: Int) -> Int:
     """Zero if quotes open and close in turn, each beside a delimiter, a line end or another."""
-    odd, outward = Variable(0), Variable(-1)
+    wrong, inside, after_mark, after_close = Variable(0), Variable(0), Variable(1), Variable(0)
     with for_range(0, size, BLOCK) as offset:
-        vector = Vector.load_short(Span(start + offset, minimum(size - offset, BLOCK)), BLOCK)
-        quotes = Variable(lane_bits(vector.equals(_QUOTE)))
-        with loop() as done:
-            done.jump_if(quotes.get() == 0)
-            beside = offset + quotes.get().trailing_zeros() + outward.get()
-            with when(beside.below(size)):
-                byte = (start + beside).load(1, signed=False)
-                marks = (byte == mark for mark in (delimiter, _QUOTE, ord("\r"), ord("\n")))
-                odd.set(odd.get() | (~reduce(or_, marks)).as_int())
-            outward.set(-outward.get())
-            quotes.set(quotes.get() & quotes.get() - 1)
-    return odd.get() | outward.get() + 1
+        count = minimum(size - offset, BLOCK)
+        vector = load_short(Span(start + offset, count, start + size), BLOCK)
+        quotes = lane_bits(vector.equals(_QUOTE))
+        ends = vector.equals(delimiter) | vector.equals(ord("\r")) | vector.equals(ord("\n"))
+        past_the_end = (count < BLOCK).select(-1 << count, 0)
+        marks, is_open = quotes | lane_bits(ends) | past_the_end, quotes
+        for distance in 1, 2, 4, 8, 16, 32:  # until each bit is the parity of those up to it
+            is_open ^= is_open << distance
+        is_open ^= -inside.get()
+        opening, closing = quotes & is_open, quotes & (is_open ^ -1)
+        wrong.set(wrong.get() | opening & ((marks << 1 | after_mark.get()) ^ -1))
+        wrong.set(wrong.get() | (closing << 1 | after_close.get()) & (marks ^ -1))
+        for carry, bits in (inside, is_open), (after_mark, marks), (after_close, closing):
+            carry.set(bits >> BLOCK - 1)
+    return wrong.get() | inside.get()
 
 
 def first_bad_quote(block: bytearray, delimiter: str) -> int | None:
     """The start of the first quoted field that is never closed, or has text after its quote."""
     data = np.frombuffer(block, np.uint8)
-    if compiled(_has_odd_quotes, 3)(address_of(data), len(data), ord(delimiter)) == 0:
+    if compiled(_has_odd_quotes, 2, ord(delimiter))(address_of(data), len(data)) == 0:
         return None
     starts, ends = quoted_spans(block, delimiter)
     bad = np.flatnonzero(~_is_among(delimiter, data, ends))

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rowcodec.cli.options import Options
+from rowcodec.cli.readers.plain import FLOAT_DIGITS, read_plain
 
-FLOAT_DIGITS = 15  # any number with this many digits survives a float64
 _NUMBER_TYPES = (
     pa.int64(),
     pa.uint64(),
@@ -49,6 +49,10 @@ class Reading:
         """The values that `text` spells. Raises ValueError if any does not fit."""
         if self.spelling:
             text = self.spelling.to_plain(text)
+        plain = read_plain(text, self.type)
+        return self.cast(text) if plain is None else plain
+
+    def cast(self, text: pa.Array) -> pa.Array:
         kind = self.type
         if is_number(kind):
             return self._numbers(text)

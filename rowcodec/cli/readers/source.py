@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -32,7 +31,7 @@ class Reader(Protocol):
         """Changes when a value shows that parts which were already given have the wrong type."""
 
     def read(self, path: Path) -> Iterator[Part]:
-        """The file's rows in order, in at least one part."""
+        """The file's rows in order, after an empty part that has the types known so far."""
 
     def conclude(self) -> list[str]:
         """Once all is read: refuse what is still ambiguous, and say what the user should know."""
@@ -43,9 +42,7 @@ def single_chunk(values: pa.ChunkedArray) -> pa.Array:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
-    """Map on all cores, in order. The first item goes alone, as it settles the column types."""
-    yield from map(work, islice(items, 1))
-    yield from in_order(work, items, pa.cpu_count())
+    return in_order(work, items, pa.cpu_count())
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import attrs
 
 from rowcodec.jit.flow import diverted, for_range, on_failure
-from rowcodec.jit.memory import prefetch
+from rowcodec.jit.memory import finish_streaming, prefetch
 from rowcodec.jit.values import WORD, Address, Int, lift, minimum
 from rowcodec.kernels.arrow.sink import ArrowSink, MeasuringSink
 from rowcodec.kernels.arrow.source import ArrowSource
@@ -44,10 +44,8 @@ def write_rows(
     inline = [member for member in step.members if is_wide and member.step.width is not None]
     others = tuple(member for member in step.members if not is_wide or member.step.width is None)
     site = Site.enter(context, attrs.evolve(step, members=others))
-    writer, row_starts = (
-        Writer(ArrowSource(), output(site.context, site.context.row_start)),
-        offsets - start * WORD,
-    )
+    source, row_starts = ArrowSource(), offsets - start * WORD
+    writer = Writer(source, output(site.context, site.context.row_start))
     header_size = HEADER_SIZE if has_header else 0
 
     @contextmanager
@@ -59,6 +57,8 @@ def write_rows(
         offsets[0] = writer.output.end
     with for_range(start, stop, _ROWS_IN_A_BLOCK) as first:
         last = minimum(first + _ROWS_IN_A_BLOCK, stop)
+        if not (is_wide or step.arrays):
+            source.begin_block(site, first, last)
         with each_row() as row:
             writer.row(site, row, header if has_header else None)
             if output.stores:
@@ -70,6 +70,7 @@ def write_rows(
                     nulls = NullBits(writer.output, row_starts[row * WORD] + header_size)
                     null_bit = None if position.null_bit is None else lift(position.null_bit)
                     writer.slot(member, row, nulls, Position(position.offset, null_bit))
+    finish_streaming()
     return writer.output.end
 
 
@@ -90,6 +91,8 @@ def read_rows(
             site.fail(Reason.MISSING_ROW)
 
     with ranges.each(site) as index, diverted(fill_in) as missing:
+        sink.look_ahead(site, index)
         version, data = ranges.row(site, index, versions, missing)
         read_row(sink, site, cases, version, index, data)
+    finish_streaming()
     return 0

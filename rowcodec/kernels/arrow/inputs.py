@@ -57,7 +57,8 @@ class Column(Record, size=ENTRY_SIZE):
     data = Word()
     limit = Word()
     """The bound on its offsets, indices or buffer numbers."""
-    buffer_sizes = Word()
+    end = Word()
+    """The end of its bytes or its views."""
     encoding = Word()
     """The column of the outermost encoding. The next ones follow it."""
 
@@ -215,7 +216,7 @@ class Columns:
         batch._export_to_c(address_of(exported))
         weakref.finalize(self, _release, exported).atexit = False
         self.table["array"][[0, root]] = address_of(exported)
-        _finder()(address_of(self.table), address_of(visits), len(visits))
+        _finder()(address_of(self.table), address_of(visits), len(visits), brief=True)
 
 
 def _release(exported: Table) -> None:
@@ -255,9 +256,10 @@ def _find_bounds(visit: _Visit, column: Column, array: ArrowArray) -> None:
         last = array.buffers[WORD] + (array.offset + array.length) * width
         column.data = array.buffers[2 * WORD]
         column.limit = either(width == WORD, last.load, lambda: last.load(4))
+        column.end = column.data + column.limit
     with when(kind == Buffers.VIEWS):
         column.data, column.limit = array.buffers + 2 * WORD, array.buffer_count - 3
-        column.buffer_sizes = array.buffers[(array.buffer_count - 1) * WORD]
+        column.end = array.buffers[WORD] + (array.offset + array.length) * width
     with when((kind == Buffers.LIST) | (kind == Buffers.LIST_VIEW)):
         column.limit = ArrowArray(array.children[0]).length
     with when(kind == Buffers.LIST_VIEW):

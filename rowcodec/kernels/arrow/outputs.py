@@ -97,6 +97,8 @@ class Outputs:
             Form(physical, getattr(field.type, "primitive", None), field.nullable, has_growth)
             for (field, _, _), physical, has_growth in zip(nodes, physicals, grows, strict=True)
         ]
+        self.grows_only_in_bytes = {each.buffers for each in physicals} & GROWING == {Buffers.BYTES}
+        """Whether all lengths are known beforehand, so that room to spare would do no harm."""
         self.column_count, self.depth = len(nodes), 0
         self._shapes: list[tuple[int, ...]] = []
         parents = {-1: (0, Physical(Buffers.STRUCT), 0)}
@@ -134,13 +136,13 @@ class Outputs:
         `admit` may refuse a large size. The root's `Header` is at the start of the result.
         """
         arguments = table, address_of(self._shape_table), len(self._shapes), rows
-        size = _arranger()(*arguments, 0)
+        size = _arranger()(*arguments, 0, brief=True)
         if size == FAILED:
             return None
         if size > _LARGE_ARENA:
             admit(size)
         arena = pa.allocate_buffer(size + ArrowArray.size)
-        _arranger()(*arguments, arena.address)
+        _arranger()(*arguments, arena.address, brief=True)
         return arena
 
 
@@ -149,9 +151,17 @@ def is_filled(table: NDArray[np.int64]) -> bool:
     return table[_USED].tobytes() == table[_LIMIT].tobytes()
 
 
+def scale_up(table: NDArray[np.int64], factor: float) -> None:
+    """Turn what was measured for a sample into an estimate for the whole."""
+    table[_USED] = table[_USED] * factor
+
+
+def unused_bytes(table: NDArray[np.int64]) -> int:
+    return int((table[_LIMIT] - table[_USED]).sum())
+
+
 _USED, _LIMIT = (
-    slice(vars(Column)[name].offset // WORD, None, Column.size // WORD)
-    for name in ("used", "limit")
+    slice(Column.offset_of(name) // WORD, None, Column.size // WORD) for name in ("used", "limit")
 )
 
 

@@ -10,16 +10,20 @@ from contextlib import nullcontext
 from functools import partial
 
 from rowcodec.jit import memory
-from rowcodec.jit.flow import Variable, call, for_range
-from rowcodec.jit.memory import Span
+from rowcodec.jit.flow import Variable, call, diverted, for_range, when
+from rowcodec.jit.memory import CHUNK, Span, Vector
 from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift
 from rowcodec.kernels.arrow.outputs import GROWING, Column
 from rowcodec.kernels.arrow.physical import VIEW_INLINE, VIEW_SIZE, Buffers
 from rowcodec.kernels.context import Reason, Site
+from rowcodec.kernels.dictionary import dictionary_at
 from rowcodec.kernels.members import each_member
 from rowcodec.kernels.plan import Action, Step
 from rowcodec.kernels.reader import Receiver, Receiving
 from rowcodec.schema.primitives import Kind, Primitive
+
+_FLAT = frozenset({Buffers.FIXED, Buffers.BYTES})
+_ROWS_IN_A_LINE, _BYTES_AHEAD = 8, 128
 
 
 class MeasuringSink:
@@ -63,6 +67,9 @@ class MeasuringSink:
             self._mark_range(site, place, start, count)
         children = map(site.child, range(len(site.step.members)))
         return nullcontext(tuple(_elements_from(child, start) for child in children))
+
+    def look_ahead(self, root: Site, row: Int) -> None:
+        pass
 
     def _claim(self, site: Site, size: Operand) -> Int:
         """Take room for bytes or for child elements, and return where it starts."""
@@ -109,11 +116,23 @@ class ArrowSink(MeasuringSink):
             self._append_bytes(site, place, value)
         return place
 
+    def look_ahead(self, root: Site, row: Int) -> None:
+        """Fetch the memory that later rows will fill: a processor follows only a few columns."""
+        if root.form.physical.buffers is Buffers.STRUCT:
+            columns = [m for m in root.step.members if m.step.form.physical.buffers in _FLAT]
+            with when(row & _ROWS_IN_A_LINE - 1 == 0):
+                for member, _ in each_member(root, columns, targets_in_order=False):
+                    width = member.form.physical.width
+                    memory.prefetch(Column(member.entry).values + row * width + _BYTES_AHEAD, 0)
+
     def _append_bytes(self, site: Site, place: Int, data: Span) -> None:
         column = Column(site.entry)
         start = self._claim(site, _data_size(site, data))
         target = column.data + start
-        site.copy_padded(target, data, site.form.primitive.kind is Kind.STRING)
+        if site.step.storage and site.step.storage.coded:
+            _copy_known(site, target, data)
+        else:
+            site.copy_padded(target, data, site.form.primitive.kind is Kind.STRING)
         if site.form.physical.buffers is Buffers.VIEWS:
             view = column.values + place * VIEW_SIZE
             view[0] = target.load(4) << 32 | data.size
@@ -133,6 +152,22 @@ class ArrowSink(MeasuringSink):
             (column.data + place * width).store(size, width)
         else:
             (column.values + (place + 1) * width).store(start + size, width)
+
+
+def _copy_known(site: Site, target: Address, value: Span) -> None:
+    """A known value came from the schema, so its text is valid, and zeros follow it."""
+
+    def copy_longer() -> None:
+        Vector.load(value.start).store(target)
+        with when(lift(value.size) > CHUNK, rare=True):
+            memory.copy(target, value)
+
+    if site.form.physical.buffers is Buffers.VIEWS:
+        copy_longer()
+        return
+    with diverted(copy_longer, rare=False) as longer:
+        longer.jump_if(dictionary_at(site).longest > WORD)
+        target.store(value.start.load())
 
 
 def _data_size(site: Site, data: Span) -> Operand:

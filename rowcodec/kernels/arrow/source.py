@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 
-from rowcodec.jit.flow import Label, Variable, block, loop, when
+from rowcodec.jit.flow import Label, Variable, block, call, for_range, leave, loop, when
 from rowcodec.jit.memory import Span, prefetch
 from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift
 from rowcodec.kernels.arrow.inputs import Column
@@ -19,6 +20,21 @@ _BYTES_AHEAD = 512
 
 class ArrowSource:
     trusts_text = False
+
+    def __init__(self) -> None:
+        self._null_bits: dict[int, Callable[[Int], Int]] = {}
+
+    def begin_block(self, site: Site, first: Int, stop: Int) -> None:
+        """Fetch the null bits of a struct's columns for up to 64 rows, as a word for each."""
+        for member in map(site.child, range(len(site.step.members))):
+            if member.form.has_nulls and not member.form.encodings and isinstance(member.node, int):
+                word = call(_null_word, _null_word, member.entry, first, stop - first)
+                self._null_bits[member.node] = partial(_bit_of, word, first)
+
+    def _is_null(self, site: Site, index: Int) -> Bool:
+        if isinstance(site.node, int) and site.node in self._null_bits:
+            return self._null_bits[site.node](index) != 0
+        return _is_null(Column(site.entry), index)
 
     def nested(self, site: Site, value: Int, null: Label) -> Int:
         """The index in the plain array, under any encodings."""
@@ -34,7 +50,7 @@ class ArrowSource:
         if form.physical.buffers is Buffers.NULL:
             null.jump()
         elif form.has_nulls:
-            null.jump_if(_is_null(column, value))
+            null.jump_if(self._is_null(site, value))
         return value
 
     def scalar(self, site: Site, value: Int, null: Label) -> Int | Span:
@@ -51,7 +67,7 @@ class ArrowSource:
             or site.form.physical.buffers is Buffers.NULL
         ):
             return None
-        is_null = _is_null(Column(site.entry), value)
+        is_null = self._is_null(site, value)
         return _scalar_at(site, value, is_null.zeroes), is_null
 
     def record(self, site: Site, value: Int) -> AbstractContextManager[Callable[[Site], Int]]:
@@ -74,6 +90,25 @@ def _is_null(column: Column, index: Int) -> Bool:
         no_bitmap.jump_if(validity == 0)
         is_valid.set(validity.bit(index + column.offset))
     return is_valid.get() == 0
+
+
+def _null_word(entry: Address, first: Int, count: Int) -> Int:
+    column = Column(entry)
+    with when(column.validity == 0):
+        leave(0)
+    position = first + column.offset
+    shift, start = position & 7, column.validity + (position >> 3)
+    with when(count == 8 * WORD):
+        last_byte = (start + (shift + 63 >> 3)).load(1)
+        leave((start.load() >> shift | last_byte << 1 << 63 - shift) ^ -1)
+    bits = Variable(0)
+    with for_range(0, count) as index:
+        bits.set(bits.get() | (column.validity.bit(position + index) ^ 1) << index)
+    return bits.get()
+
+
+def _bit_of(word: Int, first: Int, index: Int) -> Int:
+    return word >> index - first & 1
 
 
 def _run_of(column: Column, position: Int, width: int) -> Int:
@@ -100,8 +135,9 @@ def _scalar_at(site: Site, index: Int, unless_null: Callable[[Operand], Int]) ->
         return _viewed_bytes(site, view, unless_null(view.load(4, signed=False)))
     if buffers is Buffers.BYTES:
         start, size = _range(site, index)
-        prefetch(column.data + start + _BYTES_AHEAD, 0)
-        return Span(column.data + start, unless_null(size))
+        start += column.data
+        prefetch(start + _BYTES_AHEAD, 0)
+        return Span(start, unless_null(size), column.end)
     if not primitive.is_number:
         return Span(column.values + index * width, unless_null(width))
     if buffers is Buffers.BITS:
@@ -136,7 +172,8 @@ def _range(site: Site, index: Int) -> tuple[Int, Int]:
 
 
 def _viewed_bytes(site: Site, view: Address, size: Int) -> Span:
-    column, is_long, start = Column(site.entry), size > VIEW_INLINE, Variable(view + 4)
+    column, is_long = Column(site.entry), size > VIEW_INLINE
+    start, limit = Variable(view + 4), Variable(column.end)
     with site.refusing(Reason.BAD_ARROW) as invalid, block() as found:
         with when(column.limit == 0):
             invalid.jump_if(is_long)
@@ -145,10 +182,13 @@ def _viewed_bytes(site: Site, view: Address, size: Int) -> Span:
         buffer = (~is_long).zeroes((view + 8).load(4, signed=False))
         offset = (view + 12).load(4, signed=False)
         invalid.jump_if(buffer >= column.limit)
-        invalid.jump_if((~is_long).zeroes(offset + size) > column.buffer_sizes[buffer * WORD])
-        start.set(is_long.select(column.data[buffer * WORD] + offset, start.get()))
-        prefetch(start.get() + _BYTES_AHEAD, 0)
-    return Span(start.get(), size)
+        # The address of the buffers' sizes follows their own addresses.
+        data, room = column.data[buffer * WORD], column.data[column.limit * WORD][buffer * WORD]
+        invalid.jump_if((~is_long).zeroes(offset + size) > room)
+        start.set(is_long.select(data + offset, start.get()))
+        limit.set(is_long.select(data + room, limit.get()))
+    prefetch(start.get() + _BYTES_AHEAD, 0)
+    return Span(start.get(), size, limit.get())
 
 
 def _items(site: Site, which: int, start: Int, count: Int) -> Items:

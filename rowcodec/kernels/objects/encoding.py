@@ -36,7 +36,7 @@ from rowcodec.jit.pyobjects import (
 from rowcodec.jit.pyscalars import make_int, read_int
 from rowcodec.jit.text import SPARE_BYTES
 from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, maximum, minimum
-from rowcodec.kernels.context import Context, Reason, Site
+from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.objects.calls import made, site_at
 from rowcodec.kernels.objects.running import Bound, bound, running
 from rowcodec.kernels.objects.scalars import make_bytes
@@ -66,7 +66,7 @@ class GrowingOutput(Output):
 
 
 def _resize(site: Site, size: Operand) -> None:
-    buffer = site.context.address + vars(Context)["buffer"].offset
+    buffer = site.context.address_of("buffer")
     site.require(c_int(call_library("_PyBytes_Resize", buffer, size)) == 0, Reason.RAISED)
 
 
@@ -90,7 +90,7 @@ def _grow(address: Address, node: Int, used: Int, needed: Int) -> int:
 def writing(data: Bound, step: Step) -> Iterator[tuple[Site, Writer]]:
     with running(data) as context:
         context.output, context.capacity = scratch(_STACK_CAPACITY + SPARE_BYTES), _STACK_CAPACITY
-        context.buffer, context.usual_size = 0, data.usual_size
+        context.buffer, context.streams, context.usual_size = 0, 0, data.usual_size
         with on_failure(lambda: release_if_any(context.buffer)):
             output = GrowingOutput(context, 0)
             yield Site.enter(context.address, step), Writer(ObjectSource(), output)
@@ -156,7 +156,7 @@ def encode_into(
             with exported(arguments[WORD], flags, refused) as buffer:
                 target = Span(buffer[cpython.BUFFER_START], buffer[cpython.BUFFER_LENGTH])
                 failure().jump_unless(_holds_bytes(buffer) & offset.at_most(target.size))
-                room = Span(target.start + offset, target.size - offset)
+                room = target.start + offset, target.size - offset
                 write = partial(_write_into, has_header, step)
                 size = call(_write_into, write, data.address, arguments[0], *room)
             leave(size)

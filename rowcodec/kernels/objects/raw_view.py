@@ -62,7 +62,7 @@ def make_view(kind: Object, parent: Address, data: Span) -> Object:
     with when(created != 0):
         view, outer = ViewRecord(created), ViewRecord(parent)
         view.owner, view.kind = new_reference(outer.owner), new_reference(kind)
-        view.start, view.length = data
+        view.start, view.length = data.start, data.size
         view.owner_start, view.writable = outer.owner_start, outer.writable
     return created
 
@@ -110,7 +110,7 @@ def _assign_field(view: Object, name: Object, value: Object) -> Int:
 @cache
 def view_base() -> type:
     members = {
-        _PREFIX + name: (vars(ViewRecord)[name].offset, name in ("owner", "kind"))
+        _PREFIX + name: (ViewRecord.offset_of(name), name in ("owner", "kind"))
         for name in ViewRecord.dtype.names or ()
         if name != "head"
     }

@@ -131,7 +131,7 @@ def _read_bytes(site: Site, value: Object, primitive: Primitive, other: Label) -
 
 
 def make_bytes(data: Span) -> Object:
-    return call_library("PyBytes_FromStringAndSize", *data)
+    return call_library("PyBytes_FromStringAndSize", data.start, data.size)
 
 
 def _numpy_class(primitive: Primitive) -> type | None:

@@ -27,7 +27,7 @@ from rowcodec.jit.flow import (
     leave,
     when,
 )
-from rowcodec.jit.memory import CHUNK, Span, Vector
+from rowcodec.jit.memory import Span
 from rowcodec.jit.pyobjects import (
     NONE,
     Object,
@@ -40,7 +40,7 @@ from rowcodec.jit.pyobjects import (
     size_of,
     tuple_items,
 )
-from rowcodec.jit.pyscalars import ascii_bytes, is_ascii
+from rowcodec.jit.pyscalars import is_same_short_ascii
 from rowcodec.jit.records import address_of
 from rowcodec.jit.values import WORD, Address, Bool, Int, lift, signed_width
 from rowcodec.kernels.context import Reason, Site
@@ -282,11 +282,7 @@ def _look_up(context: Address, node: Int, mapping: Object) -> Object:
     with block(rare=True) as elsewhere:
         key, value = dict_item_at(mapping, Entry(site.entry).where, elsewhere)
         with when(key != name):
-            elsewhere.jump_unless(is_ascii(key) & is_ascii(name) & (size_of(key) == size_of(name)))
-            elsewhere.jump_if(size_of(key) > CHUNK)
-            elsewhere.jump_if(
-                Vector.load_short(ascii_bytes(key)).differs(Vector.load_short(ascii_bytes(name)))
-            )
+            elsewhere.jump_unless(is_same_short_ascii(key, name, elsewhere))
         leave(value)
     value = call_library("PyDict_GetItemWithError", mapping, name)
     with when(value == 0):
