@@ -41,7 +41,7 @@ def _command(*arguments: object, cores: int | None = None) -> None:
 
 
 def _input(suffix: str) -> tuple[Path, int]:
-    table = data.table("lineitem").slice(0, data.scaled(200_000 if suffix == "ndjson" else 600_000))
+    table = data.table("lineitem").slice(0, data.scaled(600_000))
     name = f"lineitem-{len(table)}.{suffix}"
     return data.cached(name, partial(FORMATS[suffix][1], table)), len(table)
 

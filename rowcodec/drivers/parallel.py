@@ -71,15 +71,16 @@ def in_order(
 ) -> Generator[Result, None, None]:
     """Like `map`, on `threads` threads, the caller's among them, and only a few tasks ahead."""
     tasks = iter(tasks)
-    first = list(islice(tasks, threads * _TASKS_AHEAD_PER_THREAD if threads > 1 else 0))
+    first = list(islice(tasks, 2 if threads > 1 else 0))
     if len(first) < 2:
         yield from map(work, chain(first, tasks))
         return
     crew, process = _Crew(work, threads - 1), os.getpid()
     try:
+        others = chain([first.pop()], islice(tasks, threads * _TASKS_AHEAD_PER_THREAD - 1))
+        ahead = deque((task, crew.submit(task)) for task in others)
+        del others
         # The caller takes the first task, or its result would wait for a later one to end.
-        ahead = deque((task, crew.submit(task)) for task in first[1:])
-        del first[1:]
         yield work(first.pop())
         while ahead and os.getpid() == process:
             result = crew.wait_for(ahead.popleft()[1])

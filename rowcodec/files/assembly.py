@@ -100,11 +100,11 @@ class Assembly:
         """Leave the pages added since `mark` out of the index."""
         del self._entries[mark[0] :], self._statistics[mark[1] :]
 
-    def add(self, table: pa.Table, first_row: int = 0) -> None:
+    def add(self, table: pa.Table, first_row: int = 0, is_last: bool = False) -> None:
         """Encode a table and queue its pages. Nothing refers to the table afterwards."""
         threads = thread_count(self._options.threads)
         if self._encoder is None:
-            self._storage.guess(table, threads)
+            self._storage.guess(table, threads, is_last)
             self._encoder = _Encoder(self._storage, self._options)
         attempts = in_order(self._attempt, self._chunks(table, first_row), threads)
         try:

@@ -160,7 +160,7 @@ class Intake(Generic[Draft]):
             is_last or len(arrow) >= _SMALL_BATCH_ROWS or size_of(arrow) >= _SMALL_BATCH_BYTES
         ):
             self._flush()
-            self._assembly.add(arrow, self._position)
+            self._assembly.add(arrow, self._position, is_last)
             self._position += len(arrow)
         else:
             self._add_small(arrow)

@@ -34,6 +34,8 @@ _RARE = 3
 """A sample with a value as rare as this has probably missed others."""
 _LOOKAHEAD_ROWS, _FIRST_LOOK_ROWS = 2**19, 2**14
 _HEADROOM = 2
+_CLIMB = 1000
+"""How many times as far again a column that rises through the first rows may go."""
 _INTEGERS = sorted((p for p in NUMBERS.values() if p.kind is Kind.INT), key=lambda p: p.width)
 
 
@@ -49,10 +51,10 @@ class Storage:
         self._sample_rate = sample_rate
         self._layout_is_used = False
 
-    def guess(self, table: pa.Table, threads: int) -> None:
-        """Choose the first layout."""
+    def guess(self, table: pa.Table, threads: int, is_all: bool) -> None:
+        """Choose the first layout, from the first rows or from all."""
         sample = _sample(table, max(math.ceil(len(table) * self._sample_rate), _FEWEST_SAMPLED))
-        guesses = [_guess(field, sample) for field in self.layouts[0].children]
+        guesses = [_guess(field, sample, is_all) for field in self.layouts[0].children]
         fields = [field for field, _ in guesses]
         # A value that the sample missed costs far less now than once encoding has begun.
         unsure = [
@@ -205,7 +207,7 @@ def _sample(table: pa.Table, count: int) -> pa.Table:
         return sample  # Its columns are judged one by one.
 
 
-def _guess(field: Field, sample: pa.Table) -> tuple[Field, bool]:
+def _guess(field: Field, sample: pa.Table, is_all: bool) -> tuple[Field, bool]:
     """The field with its first hint, and whether that is a dictionary that may lack values."""
     if not _is_open_to_hints(field):
         return field, False
@@ -215,7 +217,7 @@ def _guess(field: Field, sample: pa.Table) -> tuple[Field, bool]:
     values = None if is_settled and not few else _values(field, sample)
     if values is None:
         return field, False
-    narrowed = _narrowest(primitive, values) if len(sample) >= _FEWEST_ROWS else None
+    narrowed = _narrowest(primitive, values, is_all) if len(sample) >= _FEWEST_ROWS else None
     # A code would save a byte at most over so narrow an integer, and cost a search.
     if few is not False and (narrowed is None or narrowed.width > 2):
         distinct, counts = values.value_counts().flatten()
@@ -271,7 +273,9 @@ def _dictionary(known: tuple[bytes, ...], distinct: pa.Array) -> tuple[bytes, ..
     return grown
 
 
-def _span(primitive: Primitive, values: pa.Array | None) -> tuple[int, int] | None:
+def _span(
+    primitive: Primitive, values: pa.Array | None, is_all: bool = True
+) -> tuple[int, int] | None:
     """The least and greatest integer. Of a wide one only the low word is read: it is a guess."""
     if primitive.kind not in INTEGRAL or values is None or not len(values):
         return None
@@ -280,7 +284,9 @@ def _span(primitive: Primitive, values: pa.Array | None) -> tuple[int, int] | No
     numbers: Any = np.ndarray(
         len(values), kind, values.buffers()[1], values.offset * width, (width,)
     )
-    return int(numbers.min()), int(numbers.max())
+    least, greatest = int(numbers.min()), int(numbers.max())
+    rises = not is_all and (numbers[:-1] <= numbers[1:]).all()
+    return least, greatest + (greatest - least) * _CLIMB * int(rises)
 
 
 def _holds(number: Primitive, span: tuple[int, int] | None, headroom: int = 1) -> bool:
@@ -290,7 +296,9 @@ def _holds(number: Primitive, span: tuple[int, int] | None, headroom: int = 1) -
     return least <= span[0] * headroom and span[1] * headroom <= greatest
 
 
-def _narrowest(primitive: Primitive, values: pa.Array | None) -> Primitive | None:
-    span = _span(primitive, values)
+def _narrowest(
+    primitive: Primitive, values: pa.Array | None, is_all: bool = True
+) -> Primitive | None:
+    span = _span(primitive, values, is_all)
     narrower = (number for number in _INTEGERS if span and number.width < primitive.width)
     return next((number for number in narrower if _holds(number, span, _HEADROOM)), None)

@@ -127,6 +127,10 @@ class Vector(Staged):
     def at_least(self, byte: int) -> Bool:
         return self._lanes(">=", byte)
 
+    def between(self, low: int, high: int) -> Bool:
+        lows = ir.Constant(self.llvm.type, [low] * self.width)
+        return Vector(emitter().sub(self.llvm, lows))._lanes("<=", high - low)
+
     def equals(self, byte: int) -> Bool:
         return self._lanes("==", byte)
 

@@ -23,7 +23,7 @@ from rowcodec.jit.flow import (
     scratch,
     when,
 )
-from rowcodec.jit.memory import ANY_ADDRESS, CHUNK, Span, Vector
+from rowcodec.jit.memory import ANY_ADDRESS, BLOCK, CHUNK, Span, Vector
 from rowcodec.jit.values import WORD, Address, Int, Operand, lift, minimum
 
 LONGEST = 4 * CHUNK
@@ -117,6 +117,15 @@ def load_short(data: Span, width: int = CHUNK) -> Vector:
 
     with diverted(gather, rare=data.limit is not None) as cramped:
         result.set(load_in_place(data, width, cramped).llvm)
+    return Vector(result.get())
+
+
+def load_block(data: Span) -> Vector:
+    """The first BLOCK of any number of bytes, followed by zeros."""
+    result = cell(Vector.zeros(BLOCK).llvm.type)
+    with diverted(lambda: result.set(load_short(data, BLOCK).llvm)) as short:
+        short.jump_if(lift(data.size) < BLOCK)
+        result.set(Vector.load(data.start, BLOCK).llvm)
     return Vector(result.get())
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from rowcodec.cli.options import InputError
 from rowcodec.cli.readers import blocks
-from rowcodec.cli.readers.quotes import after_last_record, first_bad_quote
+from rowcodec.cli.readers.quotes import Oddity, after_last_record, first_bad_quote, oddities
 from tests.cli.conftest import pack_text
 
 CLEAN = "id,name,price,day\n1,Zoë,1234.5,2024-01-31\n2,Bob,-0.25,2024-02-01\n3,Cy,7,2024-12-25\n"
@@ -261,6 +261,7 @@ def parsed(text):
 def test_quotes_are_found_as_the_csv_module_finds_them(text, seen, shift):
     text, seen = "\n" * shift + text, shift + seen
     fault = first_bad_quote(bytearray(text, "ascii"), ",")
+    assert fault is None or Oddity.QUOTES in oddities(bytearray(text, "ascii"), ",")
     try:
         rows = parsed(text)
     except csv.Error:

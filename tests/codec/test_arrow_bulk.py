@@ -6,12 +6,14 @@ import pyarrow.compute as pc
 import pytest
 
 from rowcodec import DecodeError, EncodeError, RowCodecError
-from tests.support.helpers import build, raises, required, run_python
+from rowcodec.drivers.tasks import CACHE_BYTES
+from tests.support.helpers import Fence, build, raises, required, run_python
 
 SCHEMA = pa.schema(
     [required("id", pa.int64()), ("text", pa.string()), ("flags", pa.list_(pa.bool_()))]
 )
 CODEC = build(SCHEMA)
+FENCE = Fence()
 
 
 def numbered(count):
@@ -134,3 +136,54 @@ def test_peak_memory_stays_near_input_plus_output(call, count):
         print((given.nbytes + status("VmHWM") - before) / (given.nbytes + result.nbytes))
     """
     assert float(run_python(code)) <= 1.5
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.binary(), pa.string_view()])
+def test_long_values_in_a_result_too_large_for_the_cache(kind):
+    plain = "abcdefghijklmnopqrstuvw" * 200
+    texts = [
+        plain[: n * 7 % 3000] + "\xe9"[: n % 3] + plain[n % 23 :][: n * 13 % 2000]
+        for n in range(9000)
+    ]
+    table = pa.table({"x": pa.array(texts).cast(kind)})
+    codec = build(table.schema)
+    rows = codec.encode_arrow(table)
+    assert rows.nbytes > CACHE_BYTES
+    assert rows.equals(codec.encode_many(table.to_pylist()))
+    assert codec.decode_arrow(rows.combine_chunks()).equals(table)
+
+
+@pytest.mark.parametrize("position", [0, 63, 64, 1500, 2999])
+def test_bad_text_is_found_in_a_result_too_large_for_the_cache(position):
+    bad = b"a" * position + b"\xff" + b"a" * (2999 - position)
+    raw = pa.array([b"a" * 3000] * 7000 + [bad])
+    codec = build(pa.schema([("x", pa.string())]), header="none")
+    with raises(EncodeError, "UTF-8", row=7000):
+        codec.encode_arrow(pa.table({"x": raw.view(pa.string())}))
+    table = pa.table({"x": raw})
+    with raises(DecodeError, "UTF-8", row=7000):
+        codec.decode_arrow(build(table.schema, header="none").encode_arrow(table).combine_chunks())
+
+
+@pytest.mark.parametrize("long_row", [0, 1, 49_999])
+def test_a_sample_that_misleads_costs_neither_values_nor_memory(long_row):
+    texts = ["ab"] * 50_000
+    texts[long_row] = "x" * 100_000
+    table = pa.table({"x": texts})
+    codec = build(table.schema)
+    rows, before = codec.encode_arrow(table).combine_chunks(), pa.total_allocated_bytes()
+    decoded = codec.decode_arrow(rows, threads=1)
+    assert decoded.equals(table)
+    assert pa.total_allocated_bytes() - before < 1.5 * table.nbytes
+
+
+@pytest.mark.parametrize("offset", [0, 1, 7, 8, 63])
+def test_null_bits_are_read_at_any_offset_and_not_past_the_bitmap(offset):
+    for count in 64, 65, 128, 200:
+        numbers = np.arange(offset + count)
+        whole = pa.array(numbers, mask=numbers % 5 == 0)
+        bitmap = pa.py_buffer(FENCE.at_end(whole.buffers()[0].to_pybytes()[: -(-len(whole) // 8)]))
+        array = pa.Array.from_buffers(pa.int64(), len(whole), [bitmap, whole.buffers()[1]])
+        table = pa.table({"x": array[offset:]})
+        codec = build(table.schema)
+        assert codec.encode_arrow(table).equals(codec.encode_many(table.to_pylist()))

@@ -1,4 +1,4 @@
-"""Strings of every length and form. Their copies and UTF-8 checks depend on the processor."""
+"""Strings of every length and form. Each range of lengths is copied and checked in its own way."""
 
 import itertools
 import struct
@@ -6,7 +6,7 @@ import struct
 import pyarrow as pa
 import pytest
 
-from rowcodec import DecodeError, EncodeError
+from rowcodec import DecodeError, EncodeError, hint
 from tests.support.helpers import Fence, build, raises, required, run_python
 from tests.support.reference import Reference
 
@@ -56,6 +56,43 @@ def test_nothing_is_read_past_the_last_byte():
         for place in (FENCE.at_end, FENCE.at_start):
             assert CODEC.decode(place(row)) == {"x": text}
             assert CODEC.decode_arrow([place(row)])["x"][0].as_py() == text
+        rows = strings_over(FENCE.at_end(bare := unpadded_row(data)), len(bare))["x"].chunk(0)
+        assert CODEC.decode_arrow(rows.view(pa.binary()))["x"][0].as_py() == text
+
+
+def test_nothing_is_read_past_a_view_or_its_buffer():
+    other_fence, codec = Fence(), build(pa.schema([required("x", pa.string_view())]), header="none")
+    for text in TEXTS[:320]:
+        for texts in [text], ["longer than a view holds", text]:
+            _, views, *data = pa.array(texts, pa.string_view()).buffers()
+            fenced = [FENCE.at_end(views.to_pybytes()[: 16 * len(texts)])]
+            fenced += [other_fence.at_end(each.to_pybytes()) for each in data]
+            buffers = [None, *map(pa.py_buffer, fenced)]
+            array = pa.Array.from_buffers(pa.string_view(), len(texts), buffers)
+            rows = codec.encode_arrow(pa.table({"x": array}))
+            assert rows[-1].as_py() == CODEC.encode({"x": text})
+
+
+@pytest.mark.parametrize("longest", [1, 7, 8, 9, 32, 33, 70])
+def test_known_values_of_every_length(longest):
+    texts = [text for text in TEXTS if len(text.encode()) <= longest]
+    codec = build(pa.schema([hint(required("x", pa.string()), values=texts)]))
+    values = [{"x": text} for text in texts]
+    rows = codec.encode_arrow(pa.Table.from_pylist(values, SCHEMA))
+    assert rows.to_pylist() == list(map(codec.encode, values))
+    assert codec.decode_arrow(rows).to_pylist() == values
+    for unknown in "a\0", "a" * 8, texts[-1] + "\0", "z" * 40:
+        with pytest.raises(EncodeError):
+            codec.encode({"x": unknown})
+
+
+def test_a_key_is_not_taken_for_a_name_that_it_resembles():
+    for length in range(1, 40):
+        codec = build(pa.schema([required("k" * length, pa.int8())]))
+        assert codec.decode(codec.encode({"k" * length: 1})) == {"k" * length: 1}
+        for position in {0, length // 2, length - 1}:
+            with pytest.raises(EncodeError):
+                codec.encode({"k" * position + "j" + "k" * (length - position - 1): 1})
 
 
 def test_bytes_in_the_padding_are_not_part_of_the_text():
@@ -85,7 +122,7 @@ def test_an_arrow_column_with_invalid_utf8_is_refused():
         CODEC.encode_arrow(strings_over(b"a\xc3\xa9", 1, 2, 3))
 
 
-def test_the_portable_kernels_pass_these_tests_too():
+def test_code_for_the_oldest_processors_passes_these_tests_too():
     code = f"""
         from {__name__} import *
         test_every_length()

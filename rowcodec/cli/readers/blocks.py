@@ -1,5 +1,6 @@
 """Cuts a text file into blocks of whole records, so that each core can parse one."""
 
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -12,11 +13,14 @@ import pyarrow as pa
 from rowcodec.cli.formats import compression_of
 from rowcodec.cli.options import InputError
 
-BLOCK_SIZE = 4 << 20
+BLOCK_SIZE = 8 << 20
 HEAD_SIZE = 64 << 10
 MAX_RECORD = 256 << 20
 _REUSED_MEMORY = 31 << 20
 BOM = "\ufeff".encode()
+_unfilled_bytearray = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
+    ("PyByteArray_FromStringAndSize", ctypes.pythonapi)
+)
 
 
 @attrs.frozen
@@ -28,12 +32,24 @@ class Block:
     """The share of the file that has been read."""
 
     def line_at(self, position: int) -> int:
-        return self.lines_before() + _count_lines(self.data[:position]) + 1
+        return self._lines_before(position) + 1
+
+    def _lines_before(self, position: int) -> int:
+        return self.lines_before() + _count_lines(self.data[:position])
 
     def head(self, cut: Callable[[bytearray], int]) -> "Block":
         """Its first few records. `cut` finds the end of the last whole one, or gives 0."""
-        end = cut(self.data[: 2 * HEAD_SIZE]) or len(self.data)
+        end = cut(self.data[: HEAD_SIZE // 2]) or len(self.data)
         return Block(self.data[:end], self.lines_before)
+
+    def pieces(self) -> Iterator["Block"]:
+        """At least one smaller block of whole lines."""
+        start = 0
+        while True:
+            end = self.data.find(b"\n", start + 4 * HEAD_SIZE) + 1 or len(self.data)
+            yield Block(self.data[start:end], partial(self._lines_before, start))
+            if (start := end) == len(self.data):
+                return
 
     def require_utf8(self) -> None:
         offsets = pa.py_buffer(np.array([0, len(self.data)], np.int32))
@@ -103,7 +119,7 @@ class TextFile:
         """The rest of the file. `cut` finds the end of the last whole record, or gives 0."""
         # Once it has freed this much, glibc reuses the blocks' memory and spares the page faults.
         np.empty(_REUSED_MEMORY, np.uint8)
-        while self._read(max(size, len(self._pending))):
+        while self._read(max(self._tapered(size), len(self._pending))):
             while end := cut(self._pending):
                 yield self.take(end)
             if len(self._pending) > MAX_RECORD:
@@ -114,9 +130,15 @@ class TextFile:
         if self._pending:
             yield self.take(len(self._pending))
 
+    def _tapered(self, size: int) -> int:
+        """Smaller blocks near the end, so that the cores finish together."""
+        done = self._raw.tell()
+        left = (self._raw.size() - done) * (self._offset + len(self._pending)) // max(done, 1)
+        return int(min(max(left // (pa.cpu_count() + 1), size // 8), size))
+
     def _read(self, size: int) -> int:
         held = len(self._pending)
-        data = bytearray(held + size)
+        data: bytearray = _unfilled_bytearray(None, held + size)
         data[:held] = self._pending
         try:
             with memoryview(data) as view:

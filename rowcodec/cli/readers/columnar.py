@@ -1,6 +1,7 @@
 """Reads Parquet, ORC and Arrow IPC files, which state their own types."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice, product
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +12,8 @@ from rowcodec.cli.readers.source import Part, in_parallel, read_ahead
 
 _PART_SIZE = 64 << 20
 _SAMPLE_ROWS = 256
-_MAX_PART_ROWS = 1 << 19
+_MAX_PART_ROWS = 1 << 17
+_TASKS_PER_THREAD = 16
 
 
 class ColumnarReader:
@@ -68,9 +70,12 @@ def _parquet(path: Path) -> Iterator[Part]:
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     row_size = max((g.total_byte_size // g.num_rows for g in groups if g.num_rows), default=0)
     # Dictionaries make a row look smaller than it is once decoded.
-    if sample := next(file.iter_batches(_SAMPLE_ROWS, use_threads=False), None):
-        row_size = max(row_size, sample.get_total_buffer_size() // len(sample))
-    rows = min(_MAX_PART_ROWS, _PART_SIZE // max(row_size, 1) + 1)
+    fixed = {field.name: field.type for field in file.schema_arrow if _is_fixed(field.type)}
+    others = [name for name in file.schema_arrow.names if name not in fixed]
+    decoded_size = sum(kind.bit_width for kind in fixed.values()) // 8
+    if others and (sample := next(file.iter_batches(_SAMPLE_ROWS, columns=others), None)):
+        decoded_size += sample.get_total_buffer_size() // len(sample)
+    rows = min(_MAX_PART_ROWS, _PART_SIZE // max(row_size, decoded_size, 1) + 1)
     yield Part(file.schema_arrow.empty_table(), 0.0)
     done = 0
     for batch in read_ahead(file.iter_batches(rows)):
@@ -78,17 +83,31 @@ def _parquet(path: Path) -> Iterator[Part]:
         yield Part(pa.Table.from_batches([batch]), done / file.metadata.num_rows)
 
 
+def _is_fixed(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_primitive(kind) and not pa.types.is_null(kind))
+
+
 def _orc(path: Path) -> Iterator[Part]:
     from pyarrow.orc import ORCFile
 
     file = ORCFile(str(path))
 
-    def read_stripe(index: int) -> Part:
-        batch = ORCFile(str(path)).read_stripe(index)
-        return Part(pa.Table.from_batches([batch]), (index + 1) / file.nstripes)
+    names = file.schema.names
+    # With few stripes, threads share each one's columns. ORC would take a name like a.b for a path.
+    can_split = len(set(names)) == len(names) and all(map(str.isidentifier, names))
+    shares = _TASKS_PER_THREAD * (pa.cpu_count() - 1) // max(file.nstripes, 1) if can_split else 1
+    step = -(-len(names) // max(shares, 1)) or 1
+    groups = [names[at : at + step] for at in range(0, len(names), step)]
+
+    def read(task: tuple[int, list[str]]) -> pa.RecordBatch:
+        stripe, columns = task
+        return ORCFile(str(path)).read_stripe(stripe, columns if len(groups) > 1 else None)
 
     yield Part(file.schema.empty_table(), 0.0)
-    yield from in_parallel(read_stripe, iter(range(file.nstripes)))
+    batches = in_parallel(read, product(range(file.nstripes), groups))
+    for stripe in range(file.nstripes):
+        columns = [column for batch in islice(batches, len(groups)) for column in batch.columns]
+        yield Part(pa.table(columns, schema=file.schema), (stripe + 1) / file.nstripes)
 
 
 def _arrow(path: Path) -> Iterator[Part]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial, reduce
@@ -22,7 +23,7 @@ from rowcodec.cli.options import InputError, Options
 from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line, block_size
 from rowcodec.cli.readers.columns import Column
 from rowcodec.cli.readers.dialect import Dialect, sniff
-from rowcodec.cli.readers.quotes import after_last_record, first_bad_quote
+from rowcodec.cli.readers.quotes import Oddity, after_last_record, first_bad_quote, oddities
 from rowcodec.cli.readers.readings import (
     DECIMAL_COMMA,
     Reading,
@@ -33,6 +34,7 @@ from rowcodec.cli.readers.source import Part, in_parallel, single_chunk
 
 _NULL_CELLS = 1 << 22
 _TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum):?\s*$"
+_PAST_NUMBERS = "9:"
 _QUOTE_REMEDY = 'write a quote inside quotes as "", or give --escape or --delimiter'
 
 
@@ -40,13 +42,14 @@ _QUOTE_REMEDY = 'write a quote inside quotes as "", or give --escape or --delimi
 class _Parsed:
     table: pa.Table
     progress: float
-    empty_inside: int
-    empty_after: int
+    has_apostrophes: bool
+    empty_inside: int = 0
+    empty_after: int = 0
     """Rows of bare delimiters at the block's end, which `table` lacks."""
-    totals: list[str]
+    totals: list[str] = attrs.Factory(list)
     """The label of each row that may hold totals."""
-    ends_in_totals: bool
-    headers: int
+    ends_in_totals: bool = False
+    headers: int = 0
 
 
 class CsvReader:
@@ -56,6 +59,7 @@ class CsvReader:
         self._options = options
         self._columns: dict[str, Column] = {}
         self._notes: dict[Path, list[str]] = {}
+        self._readings = readings_of_cells(options)
         self._unguarded = False
 
     @property
@@ -84,20 +88,34 @@ class CsvReader:
             names = self._restore(pa.array(filter(None, dialect.names), pa.string())).to_pylist()
             has_new_columns = not self._columns.keys() >= set(names)
             columns = [self._column(name, dialect) for name in names]
-            parse = partial(self._parse, dialect, columns)
             blocks = self._blocks(file, dialect)
-            first = list(islice(blocks, 1))
-            if first and has_new_columns:  # Their types are guessed before the threads start.
-                parse(first[0].head(partial(after_last_record, delimiter=dialect.delimiter)))
-            yield Part(self.schema.empty_table().select(names), 0.0)
-            blocks, first = chain(first, blocks), []
-            yield from self._without_tail(in_parallel(parse, blocks), notes)
+            first = list(islice(blocks, has_new_columns))
+            cut = partial(after_last_record, delimiter=dialect.delimiter)
+            samples, may_type = [block.head(cut) for block in first], threading.Event()
+
+            def parse(block: Block) -> _Parsed:
+                found = oddities(block.data, dialect.delimiter)
+                cells = _Parsed(
+                    _cells(block, dialect, found), block.progress, Oddity.APOSTROPHES in found
+                )
+                if not any(block is sample for sample in samples):
+                    may_type.wait()
+                return self._typed(cells, dialect, columns)
+
+            # A sample gives the first types, while other threads already split their blocks.
+            results = in_parallel(parse, chain(samples, first, blocks))
+            try:
+                list(islice(results, len(samples)))
+                yield Part(self.schema.empty_table().select(names), 0.0)
+            finally:
+                may_type.set()
+            yield from self._without_tail(results, notes)
 
     def _column(self, name: str, dialect: Dialect) -> Column:
         options = self._options
         if name not in self._columns:
             kind = options.types.get(name)
-            readings = readings_of_type(kind, options) if kind else readings_of_cells(options)
+            readings = readings_of_type(kind, options) if kind else self._readings
             delimiter = None if options.decimal else dialect.delimiter
             self._columns[name] = Column(name, readings, in_csv=True, delimiter=delimiter)
         return self._columns[name]
@@ -115,30 +133,40 @@ class CsvReader:
             self._unguarded = True
         return restored
 
-    def _parse(self, dialect: Dialect, columns: list[Column], block: Block) -> _Parsed:
-        options = self._options
-        cells = _cells(block, dialect)
-        count = len(cells)
+    def _typed(self, parsed: _Parsed, dialect: Dialect, columns: list[Column]) -> _Parsed:
+        if not _starts_with_numbers(parsed.table, columns[0].name):
+            parsed = self._without_other_rows(parsed, dialect, columns)
+        arrays, nulls = [], self._options.nulls
+        for column, text in zip(columns, parsed.table.columns, strict=True):
+            if nulls:
+                text = pc.if_else(pc.is_in(text, pa.array(nulls)), None, text)
+            values = column.read(text)
+            may_be_guarded = parsed.has_apostrophes and values.type == pa.string()
+            arrays.append(self._restore(values) if may_be_guarded else values)
+        return attrs.evolve(parsed, table=pa.table(arrays, [column.name for column in columns]))
+
+    def _without_other_rows(
+        self, parsed: _Parsed, dialect: Dialect, columns: list[Column]
+    ) -> _Parsed:
+        """Finds repeated headers, empty rows and totals, and drops those that are unwanted."""
+        options, cells = self._options, parsed.table
         if dialect.has_numbers:
             cells = _without_headers(cells, [column.name for column in columns])
         empty = _empty_rows(cells)
         filled = np.flatnonzero(~empty)
         end = int(filled[-1]) + 1 if len(filled) else 0
         totals = _total_rows(cells) if options.totals != "keep" else np.zeros_like(empty)
-        labels = cells.column(0).filter(totals).to_pylist() if totals.any() else []
         unwanted = (empty & (options.empty_rows == "drop")) | (totals & (options.totals == "drop"))
-        kept = cells[:end].filter(~unwanted[:end]) if unwanted.any() else cells[:end]
-        arrays, has_apostrophes = [], b"'" in block.data
-        for column, text in zip(columns, kept.columns, strict=True):
-            if options.nulls:
-                text = pc.if_else(pc.is_in(text, pa.array(options.nulls)), None, text)
-            values = column.read(text)
-            may_be_guarded = has_apostrophes and values.type == pa.string()
-            arrays.append(self._restore(values) if may_be_guarded else values)
-        table = pa.table(arrays, [column.name for column in columns])
-        inside, after = end - len(filled), len(empty) - end
-        ends_in_totals, headers = bool(end and totals[end - 1]), count - len(cells)
-        return _Parsed(table, block.progress, inside, after, labels, ends_in_totals, headers)
+        return _Parsed(
+            cells[:end].filter(~unwanted[:end]) if unwanted.any() else cells[:end],
+            parsed.progress,
+            parsed.has_apostrophes,
+            empty_inside=end - len(filled),
+            empty_after=len(empty) - end,
+            totals=cells.column(0).filter(totals).to_pylist() if totals.any() else [],
+            ends_in_totals=bool(end and totals[end - 1]),
+            headers=len(parsed.table) - len(cells),
+        )
 
     def _without_tail(self, blocks: Iterator[_Parsed], notes: list[str]) -> Iterator[Part]:
         """Holds empty rows back until a filled one shows that they are not the file's tail."""
@@ -179,11 +207,13 @@ def _null_rows(like: _Parsed, count: int) -> Iterator[Part]:
         yield Part(pa.table(arrays, schema=schema), like.progress)
 
 
-def _cells(block: Block, dialect: Dialect) -> pa.RecordBatch:
+def _cells(block: Block, dialect: Dialect, found: Oddity) -> pa.RecordBatch:
     """The text of the block's named columns."""
-    block.require_utf8()
+    if Oddity.NOT_ASCII in found:
+        block.require_utf8()
     # pyarrow lets a quote that is never closed swallow the rows after it.
-    if (position := first_bad_quote(block.data, dialect.delimiter)) is not None:
+    position = first_bad_quote(block.data, dialect.delimiter) if Oddity.QUOTES in found else None
+    if position is not None:
         raise InputError(
             f"line {block.line_at(position)} has a quoted field that does not end at a closing "
             f"quote; {_QUOTE_REMEDY}"
@@ -221,8 +251,8 @@ def _cells(block: Block, dialect: Dialect) -> pa.RecordBatch:
         if not refused:
             raise
         row = refused[0]
-        found = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode()), block.data)
-        line = block.line_at(found.start() if found else 0)
+        match = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode()), block.data)
+        line = block.line_at(match.start() if match else 0)
         raise InputError(
             f"line {line} should have {row.expected_columns} fields and has {row.actual_columns}: "
             f"{row.text[:60]!r}; mend it, or give --delimiter or --skip"
@@ -237,6 +267,13 @@ def _cells(block: Block, dialect: Dialect) -> pa.RecordBatch:
 
 def _as_mask(flags: pa.Array) -> NDArray[np.bool]:
     return np.asarray(flags.fill_null(False), bool)
+
+
+def _starts_with_numbers(cells: pa.RecordBatch, name: str) -> bool:
+    """Whether every row starts with a number or a date, and so is no header, total or gap."""
+    first = cells.column(0)
+    is_full = name > _PAST_NUMBERS and not first.null_count
+    return is_full and not pc.greater(first, _PAST_NUMBERS).true_count
 
 
 def _without_headers(cells: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
@@ -261,11 +298,7 @@ def _empty_rows(cells: pa.RecordBatch) -> NDArray[np.bool]:
 
 def _total_rows(cells: pa.RecordBatch) -> NDArray[np.bool]:
     """The rows that start with a label such as Total and go on with a number."""
-    labels = cells.column(0)
-    # A first column of numbers or dates needs no regex.
-    rows = _as_mask(pc.greater(labels, "9:"))
-    if rows.any():
-        rows = _as_mask(pc.match_substring_regex(labels, _TOTALS))
+    rows = _as_mask(pc.match_substring_regex(cells.column(0), _TOTALS))
     if rows.any():
         numbers = (pc.match_substring_regex(text, r"^\W*\d") for text in cells.columns)
         rows &= reduce(np.logical_or, map(_as_mask, numbers))

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
+from functools import cached_property
 from itertools import filterfalse, islice
 
 import attrs
@@ -40,7 +41,7 @@ class _Record:
     first_line: int
     end_line: int
 
-    @property
+    @cached_property
     def extent(self) -> int:
         """The number of cells up to the last that holds something."""
         return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip()), 0)
@@ -124,7 +125,9 @@ def _usual_width(records: list[_Record]) -> tuple[int, float]:
 
 
 def _find_delimiter(lines: list[str], first: int, options: Options, suffix: str) -> str:
-    shares = {d: _usual_width(_records(lines, first, d, options))[1] for d in _DELIMITERS}
+    text, shares = "".join(lines), dict.fromkeys(_DELIMITERS, 0.0)
+    for each in filter(text.__contains__, _DELIMITERS):
+        shares[each] = _usual_width(_records(lines, first, each, options))[1]
     best = [d for d in _DELIMITERS if shares[d] == max(shares.values())]
     if suffix == ".tsv" and "\t" in best:
         return "\t"

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain, groupby
 from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line, block_
 from rowcodec.cli.readers.columns import Column
 from rowcodec.cli.readers.json_shape import Number, Shape
 from rowcodec.cli.readers.readings import readings_of_strings, readings_of_type
-from rowcodec.cli.readers.rounding import may_be_rounded
+from rowcodec.cli.readers.rounding import Digits
 from rowcodec.cli.readers.source import Part, in_parallel, single_chunk
 
 _BARE_NULL = rb"[\r\n}][ \t]*null"
@@ -57,10 +58,10 @@ class NdjsonReader:
 
     def read(self, path: Path) -> Iterator[Part]:
         with closing(TextFile(path, self._options.encoding)) as file:
-            head = self._parse(file.peek(1))
-            yield Part(head.table[:0], 0.0)
-            rows = 0
-            for part in in_parallel(self._parse, file.blocks(block_size(self._size), self._cut)):
+            head = self._parse(file.peek(1).head(after_last_line))
+            yield Part(head[0].table[:0], 0.0)
+            blocks, rows = file.blocks(block_size(self._size), self._cut), 0
+            for part in chain.from_iterable(in_parallel(self._parse, blocks)):
                 rows += part.table.num_rows
                 yield part
             if not rows:
@@ -75,10 +76,15 @@ class NdjsonReader:
                 return int(ends[most]) + 1
         return after_last_line(data)
 
-    def _parse(self, block: Block) -> Part:
-        table = self._parse_known(block)
-        if table is None:
-            table = self._learn(block)
+    def _parse(self, block: Block) -> list[Part]:
+        if (table := self._parse_known(block)) is not None:
+            tables = [table]
+        else:  # Python is far slower, so it gets only the pieces that need it.
+            tables = [self._parse_known(piece) or self._learn(piece) for piece in block.pieces()]
+        typed = groupby(map(self._typed, tables), lambda table: table.schema)
+        return [Part(pa.concat_tables(alike), block.progress) for _, alike in typed]
+
+    def _typed(self, table: pa.Table) -> pa.Table:
         if len(table) and not table.num_columns:
             raise InputError("the first JSON objects have no keys, so they make no columns")
         columns = [
@@ -87,7 +93,7 @@ class NdjsonReader:
             else values
             for name, values in zip(table.column_names, table.columns, strict=True)
         ]
-        return Part(pa.table(columns, table.column_names), block.progress)
+        return pa.table(columns, table.column_names)
 
     def _string_column(self, name: str) -> Column:
         if name not in self._strings:
@@ -98,26 +104,24 @@ class NdjsonReader:
 
     def _parse_known(self, block: Block) -> pa.Table | None:
         """The block's rows, unless they hold something new or something that pyarrow may round."""
-        schema = self._schema
         # Up to pyarrow 25, a bare null crashes the parser at the start of a block, or after its
         # last line end, and is elsewhere read as a row of nulls.
         if not self._native or not re.match(rb"\s*\{", block.data):
             return None
         data = block.data if block.data.endswith(b"\n") else block.data + b"\n"
-        block.require_utf8()
+        if not (digits := Digits.of(data)).is_ascii:
+            block.require_utf8()
         try:
             table = pyarrow.json.read_json(
                 pa.BufferReader(data),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-                pyarrow.json.ParseOptions(
-                    explicit_schema=schema, unexpected_field_behavior="error"
-                ),
+                pyarrow.json.ParseOptions(self._schema, unexpected_field_behavior="error"),
             )
         except pa.ArrowInvalid:
             return None
         if all(column.null_count for column in table.columns) and re.search(_BARE_NULL, data):
             return None
-        return None if may_be_rounded(table, block.data) else table
+        return None if digits.may_be_rounded(table) else table
 
     def _learn(self, block: Block) -> pa.Table:
         with self._lock:

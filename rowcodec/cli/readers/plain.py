@@ -16,6 +16,7 @@ from rowcodec.jit.flow import (
     Variable,
     block,
     constant_words,
+    either,
     failure,
     for_range,
     loop,
@@ -81,18 +82,32 @@ def _power(base: int, exponent: Operand, largest: int) -> Int:
     return constant_words([base**each for each in range(largest + 1)])[exponent * WORD]
 
 
-def _number_in(characters: Int, count: Operand) -> Int:
-    """The one to eight digits at the start of a word."""
+def _pairs_in(characters: Int, count: Operand) -> Int:
+    """The one to eight digits at the start of a word, as four numbers below 100."""
     digits = (characters ^ ord("0") * _ONES) << 8 * (WORD - count)
     _require((digits + (0x7F - 9) * _ONES | digits) & 0x80 * _ONES == 0)
-    for bits, mask in (8, 0x00FF00FF00FF00FF), (16, 0x0000FFFF0000FFFF), (32, 0xFFFFFFFF):
-        digits = digits * 10 ** (bits // 8) + (digits >> bits) & mask
-    return digits
+    return digits * 10 + (digits >> 8) & 0x00FF00FF00FF00FF
+
+
+def _number_in(characters: Int, count: Operand) -> Int:
+    fours = _pairs_in(characters, count) * (100 << 16 | 1) >> 16 & 0x0000FFFF0000FFFF
+    return fours * (10_000 << 32 | 1) >> 32
+
+
+def _unsigned(text: Span) -> tuple[Int, Span, Int]:
+    """The sign, the rest, and its first word. The rest starts with a digit that is no padding."""
+    _require(lift(text.size).within(1, CHUNK))
+    sign = (text.start.load(1) == ord("-")).as_int()
+    rest = text.part(sign, text.size - sign)
+    head = load_word(rest.part(0, minimum(lift(rest.size), WORD - 1)))
+    first, second = head & 0xFF, head >> 8 & 0xFF
+    _require((first - ord("0")).below(10))
+    failure().jump_if((first == ord("0")) & (second - ord("0")).below(10))
+    return sign, rest, head
 
 
 def _followed_by(number: Operand, digits: Span) -> Int:
     total, done = Variable(number), Variable(0)
-    _require(lift(digits.size) > 0)
     with loop() as end:
         count = minimum(digits.size - done.get(), WORD - 1)
         more = _number_in(load_word(digits.part(done.get(), count)), count)
@@ -103,38 +118,37 @@ def _followed_by(number: Operand, digits: Span) -> Int:
     return total.get()
 
 
-def _whole_part(text: Span) -> tuple[Bool, Int]:
-    """Whether it is negative, and its magnitude."""
-    _require(lift(text.size) > 0)
-    is_negative = text.start.load(1) == ord("-")
-    digits = text.part(is_negative.as_int(), text.size - is_negative.as_int())
-    magnitude = _followed_by(0, digits)
-    _require((digits.start.load(1) != ord("0")) | (lift(digits.size) == 1))
-    return is_negative, magnitude
-
-
 def _integer(text: Span) -> Int:
-    is_negative, magnitude = _whole_part(text)
-    return is_negative.select(-magnitude, magnitude)
+    sign, rest, head = _unsigned(text)
+    is_short = lift(rest.size) < WORD
+    magnitude = either(is_short, lambda: _number_in(head, rest.size), lambda: _followed_by(0, rest))
+    return (magnitude ^ -sign) + sign
 
 
 def _float(text: Span) -> Int:
-    size = lift(text.size)
-    _require(size <= CHUNK)
-    point = (lane_bits(load_short(text).equals(ord("."))) | 1 << size).trailing_zeros()
-    is_negative, whole = _whole_part(text.part(0, point))
-    digits, decimals = Variable(whole), Variable(0)
-    with when(point < size):
-        decimals.set(size - point - 1)
-        _require(decimals.get() <= _MOST_DECIMALS)
-        digits.set(_followed_by(whole, text.part(point + 1, decimals.get())))
+    sign, rest, head = _unsigned(text)
+    size = lift(rest.size)
+    point = (lane_bits(load_short(rest).equals(ord("."))) | 1 << size).trailing_zeros()
+    has_point = (point < size).as_int()
+    decimals = size - point - has_point
+    _require((decimals >= has_point) & (decimals <= _MOST_DECIMALS))
+
+    def short() -> Int:
+        before = (1 << point * 8) - 1
+        return _number_in(head & before | head >> 8 & (before ^ -1), size - has_point)
+
+    def long() -> Int:
+        whole, fraction = _followed_by(0, rest.part(0, point)), rest.part(point + 1, decimals)
+        return either(has_point == 0, lambda: whole, lambda: _followed_by(whole, fraction))
+
+    digits = either(size < WORD, short, long)
     powers = np.array([float(10**each) for each in range(_MOST_DECIMALS + 1)])
-    divisor = constant_words(powers.view(np.int64))[decimals.get() * WORD]
+    divisor = constant_words(powers.view(np.int64))[decimals * WORD]
     # Both are exact for a short number, so this rounds just once.
-    bits = Variable(floats.divide(floats.from_integer(digits.get()), divisor))
-    with when(digits.get() >= 10**FLOAT_DIGITS):
-        bits.set(_nearest_float(bits.get(), digits.get(), decimals.get()))
-    return bits.get() | is_negative.as_int() << 63
+    close = floats.divide(floats.from_integer(digits), divisor)
+    is_short = digits < 10**FLOAT_DIGITS
+    bits = either(is_short, lambda: close, lambda: _nearest_float(close, digits, decimals))
+    return bits | sign << 63
 
 
 def _nearest_float(close: Int, digits: Int, decimals: Int) -> Int:
@@ -162,8 +176,8 @@ def _date(text: Span) -> Int:
     _require(lift(text.size) == len("2024-01-31"))
     head, day_digits = text.start.load(), (text.start + WORD).load(2, signed=False)
     _require(head & 0xFF0000FF << 32 == int.from_bytes(b"-\0\0-") << 32)
-    number = _number_in(head & 0xFFFFFFFF | (head >> 40 & 0xFFFF) << 32 | day_digits << 48, WORD)
-    year, month, day = number // 10_000, number // 100 % 100, number % 100
+    pairs = _pairs_in(head & 0xFFFFFFFF | (head >> 40 & 0xFFFF) << 32 | day_digits << 48, WORD)
+    year, month, day = (pairs & 0xFF) * 100 + (pairs >> 16 & 0xFF), pairs >> 32 & 0xFF, pairs >> 48
     _require(month.within(1, 12) & (year > 0) & (day > 0))
     before, last = (day_before_month(year * 12 + month + step, failure()) for step in (0, 1))
     _require(before + day <= last)

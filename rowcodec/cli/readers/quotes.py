@@ -1,5 +1,7 @@
 """Finds which bytes of a CSV block lie inside quotes, without parsing it."""
 
+import enum
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,8 +10,8 @@ from rowcodec.jit.engine import compiled
 from rowcodec.jit.flow import Variable, for_range
 from rowcodec.jit.memory import BLOCK, Span, lane_bits
 from rowcodec.jit.records import address_of
-from rowcodec.jit.short import load_short
-from rowcodec.jit.values import Address, Int, minimum
+from rowcodec.jit.short import load_block
+from rowcodec.jit.values import Address, Int, lift, minimum
 
 _QUOTE = ord('"')
 _NONE = np.empty(0, np.intp)
@@ -48,12 +50,27 @@ def quoted_spans(block: bytearray, delimiter: str) -> tuple[NDArray[np.intp], ND
     return starts[opens], (starts + lengths)[closes]
 
 
-def _has_odd_quotes(delimiter: int, start: Address, size: Int) -> Int:
-    """Zero if quotes open and close in turn, each beside a delimiter, a line end or another."""
+class Oddity(enum.IntFlag):
+    QUOTES = enum.auto()
+    """They do not just open and close in turn, each beside a delimiter, a line end or another."""
+    APOSTROPHES = enum.auto()
+    NOT_ASCII = enum.auto()
+
+
+def oddities(block: bytearray, delimiter: str) -> Oddity:
+    """What a block holds that needs a closer look, found in one pass."""
+    data = np.frombuffer(block, np.uint8)
+    return Oddity(compiled(_find_oddities, 2, ord(delimiter))(address_of(data), len(data)))
+
+
+def _find_oddities(delimiter: int, start: Address, size: Int) -> Int:
+    apostrophes, high_bits = Variable(0), Variable(0)
     wrong, inside, after_mark, after_close = Variable(0), Variable(0), Variable(1), Variable(0)
     with for_range(0, size, BLOCK) as offset:
         count = minimum(size - offset, BLOCK)
-        vector = load_short(Span(start + offset, count, start + size), BLOCK)
+        vector = load_block(Span(start + offset, size - offset))
+        apostrophes.set(apostrophes.get() | lane_bits(vector.equals(ord("'"))))
+        high_bits.set(high_bits.get() | vector.high_bits())
         quotes = lane_bits(vector.equals(_QUOTE))
         ends = vector.equals(delimiter) | vector.equals(ord("\r")) | vector.equals(ord("\n"))
         past_the_end = (count < BLOCK).select(-1 << count, 0)
@@ -66,14 +83,15 @@ def _has_odd_quotes(delimiter: int, start: Address, size: Int) -> Int:
         wrong.set(wrong.get() | (closing << 1 | after_close.get()) & (marks ^ -1))
         for carry, bits in (inside, is_open), (after_mark, marks), (after_close, closing):
             carry.set(bits >> BLOCK - 1)
-    return wrong.get() | inside.get()
+    found = zip(
+        Oddity, (wrong.get() | inside.get(), apostrophes.get(), high_bits.get()), strict=True
+    )
+    return sum(((bits != 0).as_int() * oddity.value for oddity, bits in found), lift(0))
 
 
 def first_bad_quote(block: bytearray, delimiter: str) -> int | None:
     """The start of the first quoted field that is never closed, or has text after its quote."""
     data = np.frombuffer(block, np.uint8)
-    if compiled(_has_odd_quotes, 2, ord(delimiter))(address_of(data), len(data)) == 0:
-        return None
     starts, ends = quoted_spans(block, delimiter)
     bad = np.flatnonzero(~_is_among(delimiter, data, ends))
     index = bad[0] if len(bad) else len(ends)
