@@ -117,10 +117,10 @@ class ArrowDecoder:
             if (batch := self._by_estimate(rows, streams)) is not None:
                 return batch
             self._estimates = False  # such data is likely to come again
-        scratch = self._scratch(streams)
-        if self._measure is None or self._run(self._measure, scratch, rows):
-            arena = self._allocate(scratch, rows)
-            if self._run(self._fill, scratch, rows):
+        scratch, arguments = self._prepare(rows, streams)
+        if self._measure is None or self._measure(*arguments) != FAILED:
+            arena = self._allocate(arguments[0], rows)
+            if self._fill(*arguments) != FAILED:
                 if self._measure and not is_filled(scratch[_COLUMNS:]):
                     raise DecodeError("the rows changed while they were being read")
                 return self._batch_in(arena)
@@ -129,35 +129,30 @@ class ArrowDecoder:
     def _by_estimate(self, rows: Rows, streams: bool) -> pa.RecordBatch | None:
         """Measuring every row takes a third as long as reading it. None if a sample misleads."""
         assert self._measure is not None
-        scratch, sample = self._scratch(streams), rows.sample(rows.length // _MEASURED_ROWS | 1)
-        if not self._run(self._measure, scratch, sample, brief=True):
+        sample = rows.sample(rows.length // _MEASURED_ROWS | 1)
+        scratch, arguments = self._prepare(sample, streams)
+        if self._measure(*arguments, brief=True) == FAILED:
             return None
         scale_up(scratch[_COLUMNS:], _MARGIN * rows.length / sample.length)
+        scratch[_RANGES:_COLUMNS] = rows.words(self._version_count)
         try:
-            arena = self._allocate(scratch, rows)
+            arena = self._allocate(arguments[0], rows)
         except TooManyRows:
             return None
-        is_read = self._run(self._fill, scratch, rows)
+        is_read = self._fill(*arguments) != FAILED
         fits = is_read and unused_bytes(scratch[_COLUMNS:]) < arena.size // 4
         return self._batch_in(arena) if fits else None
 
-    def _scratch(self, streams: bool) -> NDArray[np.int64]:
-        """A `Context`, a `RowRanges` and the columns, side by side."""
+    def _prepare(self, rows: Rows, streams: bool) -> tuple[NDArray[np.int64], tuple[int, ...]]:
+        """A `Context`, a `RowRanges` and the columns, side by side; and a kernel's arguments."""
         scratch = np.zeros(self._scratch_words, np.int64)
-        scratch[_NODES], scratch[_STREAMS] = address_of(scratch) + _COLUMNS * WORD, streams
-        return scratch
-
-    def _run(
-        self, kernel: Code, scratch: NDArray[np.int64], rows: Rows, brief: bool = False
-    ) -> bool:
-        scratch[_RANGES:_COLUMNS] = rows.words(self._version_count)
         context = address_of(scratch)
-        return (
-            kernel(context, context + _RANGES * WORD, self._versions.address, brief=brief) != FAILED
-        )
+        scratch[_NODES], scratch[_STREAMS] = context + _COLUMNS * WORD, streams
+        scratch[_RANGES:_COLUMNS] = rows.words(self._version_count)
+        return scratch, (context, context + _RANGES * WORD, self._versions.address)
 
-    def _allocate(self, scratch: NDArray[np.int64], rows: Rows) -> pa.Buffer:
-        columns = address_of(scratch) + _COLUMNS * WORD
+    def _allocate(self, context: int, rows: Rows) -> pa.Buffer:
+        columns = context + _COLUMNS * WORD
         arena = self._outputs.allocate(columns, rows.length, partial(_admit, rows))
         if arena is None:
             raise TooManyRows

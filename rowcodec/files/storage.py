@@ -53,6 +53,8 @@ class Storage:
 
     def guess(self, table: pa.Table, threads: int, is_all: bool) -> None:
         """Choose the first layout, from the first rows or from all."""
+        names = {field.name for field in self.layouts[0].children if _is_open_to_hints(field)}
+        table = table.select([at for at, name in enumerate(table.column_names) if name in names])
         sample = _sample(table, max(math.ceil(len(table) * self._sample_rate), _FEWEST_SAMPLED))
         guesses = [_guess(field, sample, is_all) for field in self.layouts[0].children]
         fields = [field for field, _ in guesses]

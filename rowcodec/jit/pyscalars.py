@@ -1,4 +1,4 @@
-"""Reading and making Python's numbers and strings.
+"""Reading and making Python's numbers and UUIDs.
 
 A reader takes exactly its built-in type, and jumps to `other` for all else. A maker returns an
 owned object, or 0 with an exception set.
@@ -17,22 +17,18 @@ from rowcodec.jit.cpython import readable
 from rowcodec.jit.flow import (
     Label,
     Variable,
-    block,
     call,
     call_library,
     constant_words,
-    diverted,
     either,
     for_range,
     leave,
     scratch,
     when,
 )
-from rowcodec.jit.memory import CHUNK, Span, Vector
+from rowcodec.jit.memory import Span
 from rowcodec.jit.pyobjects import Object, has_type, new_reference, release, size_of
-from rowcodec.jit.short import LONGEST, in_pieces
-from rowcodec.jit.text import copy_ascii
-from rowcodec.jit.values import WORD, Address, Bool, Int, lift
+from rowcodec.jit.values import WORD, Address, Int
 
 DOUBLE_WORD = 2 * WORD
 DECIMAL_DIGITS = 38
@@ -121,54 +117,6 @@ def read_float(value: Object, other: Label) -> Int:
 
 def make_float(double: Int) -> Object:
     return call_library("PyFloat_FromDouble", floats.as_float(double))
-
-
-def is_ascii(text: Object) -> Bool:
-    """Whether a str keeps ASCII bytes where `ascii_bytes` looks."""
-    if not readable().strings:
-        return lift(0) != 0
-    state = (text + cpython.STR_STATE).load(1)
-    return state & cpython.COMPACT_ASCII == cpython.COMPACT_ASCII
-
-
-def ascii_bytes(text: Object) -> Span:
-    return Span(text + cpython.ASCII_DATA, size_of(text))
-
-
-def is_same_short_ascii(text: Object, other: Object, unknown: Label) -> Bool:
-    """Each is read as the vector that ends with it, which starts inside its own header."""
-    size = size_of(text)
-    unknown.jump_unless(is_ascii(text) & is_ascii(other) & (size == size_of(other)))
-    unknown.jump_if(size > CHUNK)
-    first, second = (Vector.load(ascii_bytes(each).start + size - CHUNK) for each in (text, other))
-    return first.differences(second) >> CHUNK - size == 0
-
-
-def make_str(data: Span) -> Object:
-    return call(_make_str, _make_str, data.start, data.size)
-
-
-def _make_str(start: Address, size: Int) -> Object:
-    def new_ascii() -> Object:
-        text = call_library("PyUnicode_New", size, 127)
-        with when(text == 0, rare=True):
-            leave(0)
-        return text
-
-    with block() as other:
-        # CPython shares the shortest strings.
-        other.jump_if(size <= 1 if readable().strings else size >= 0)
-        for pieces in in_pieces(Span(start, size)):
-            other.jump_if(pieces.high_bits() != 0)
-            pieces.store(ascii_bytes(text := new_ascii()).start)
-            leave(text)
-        # Text that is not ASCII mostly shows it at once.
-        other.jump_if(Vector.load(start, LONGEST).high_bits() != 0)
-        text = new_ascii()
-        with diverted(lambda: release(text)) as not_ascii:
-            copy_ascii(ascii_bytes(text).start, Span(start, size), not_ascii)
-            leave(text)
-    return call_library("PyUnicode_DecodeUTF8", start, size, 0)
 
 
 def _power_of_ten(exponent: Int) -> Int:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 from rowcodec.jit import memory
 from rowcodec.jit.flow import Variable, call, checked, diverted, for_range, loop, when
 from rowcodec.jit.memory import Span
-from rowcodec.jit.values import Address, Bool, Int, Operand, lift
+from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import StoredEntry, dictionary_at
 from rowcodec.kernels.members import MOST_UNROLLED, Position, each_member
@@ -158,42 +158,51 @@ def read_nested(sink: Sink, site: Site, place: Int, data: Span) -> Int:
             result.set(read_slot(sink, member, place, row, position))
         return result.get()
     with sink.nested(site, place, 1, result) as (record,):
-        is_settled = _settle_nulls(sink, site, record.place(0), row, members)
+        _settle_nulls(sink, site, record.place(0), row, members)
         for member, position in each_member(site, members, targets_in_order=False):
-            rest = position._replace(null_bit=None) if is_settled(member) else position
-            record.put(member, 0, read_slot(sink, member, record.place(0), row, rest))
+            is_settled = len(members) <= MOST_UNROLLED and _can_settle(sink, member)
+            if is_settled and (not member.step.nullable or _takes_any_bits(sink, member.step)):
+                position = position._replace(null_bit=None)
+            value = read_slot(sink, member, record.place(0), row, position, is_settled)
+            record.put(member, 0, value)
     return sink.finish(site, result.get())
+
+
+def _can_settle(sink: Sink, site: Site) -> bool:
+    step = site.step
+    return not step.nullable or (step.has_empty_value and sink.null_marker(site) is not None)
 
 
 def _settle_nulls(
     sink: Sink, site: Site, place: Int, row: Container, members: list[Member]
-) -> Callable[[Site], bool]:
-    """Deal with most of a row's null bits behind one test, since most rows have no nulls.
+) -> None:
+    """Refuse or mark a narrow row's nulls behind one test, since most rows have none."""
+    children = [
+        (site.at(each.step, each.node), each.slot and each.slot.null_bit) for each in members
+    ]
+    settled = [
+        (child, bit) for child, bit in children if isinstance(bit, int) and _can_settle(sink, child)
+    ]
+    if not settled or len(members) > MOST_UNROLLED:
+        return
+    with when(_any_is_set(row.start, site.step.fixed_size, [bit for _, bit in settled])):
+        for child, bit in settled:
+            if child.step.nullable and (mark := sink.null_marker(child)):
+                mark(place, row.start.bit(bit) != 0)
+            else:
+                child.require(row.start.bit(bit) == 0, Reason.NULL)
 
-    That suits required members, and numbers that the sink can take whatever their slots hold.
-    """
 
-    def suits(member: Site) -> bool:
-        step = member.step
-        is_markable = _takes_any_bits(sink, step) and sink.null_marker(member) is not None
-        return len(members) <= MOST_UNROLLED and (is_markable or not step.nullable)
-
+def _any_is_set(start: Address, size: int, bits: list[int]) -> Bool:
+    """Whether any of these bits is set, in `size` bytes. It reads words where it can."""
+    width = WORD if size >= WORD else 1
     masks: dict[int, int] = defaultdict(int)
-    settled = []
-    for member in members:
-        bit = member.slot.null_bit if member.slot else None
-        if bit is not None and suits(site.at(member.step, 0)):
-            masks[bit >> 3] |= 1 << (bit & 7)
-            settled.append((site.at(member.step, member.node), bit))
-    if settled:
-        found = [(row.start + offset).load(1) & mask for offset, mask in masks.items()]
-        with when(reduce(operator.or_, found) != 0):
-            for child, bit in settled:
-                if child.step.nullable and (mark := sink.null_marker(child)):
-                    mark(place, row.start.bit(bit) != 0)
-                else:
-                    child.require(row.start.bit(bit) == 0, Reason.NULL)
-    return suits
+    first = min(bits) >> 3
+    for bit in bits:
+        offset = min(first + ((bit >> 3) - first) // width * width, size - width)
+        masks[offset] |= 1 << bit - 8 * offset
+    found = [(start + offset).load(width) & mask for offset, mask in masks.items()]
+    return reduce(operator.or_, found) != 0
 
 
 def _takes_any_bits(sink: Sink, step: Step) -> bool:
@@ -249,7 +258,15 @@ def _is_stored_as_wanted(sink: Sink, step: Step) -> bool:
     )
 
 
-def read_slot(sink: Sink, site: Site, place: Int, container: Container, position: Position) -> Int:
+def read_slot(
+    sink: Sink,
+    site: Site,
+    place: Int,
+    container: Container,
+    position: Position,
+    is_marked: bool = False,
+) -> Int:
+    """`is_marked` says that the sink already knows if the value is null."""
     step = site.step
     if step.action is Action.DEFAULT:
         return sink.default(site, place)
@@ -264,7 +281,8 @@ def read_slot(sink: Sink, site: Site, place: Int, container: Container, position
         if position.null_bit is not None:
             is_null = container.start.bit(position.null_bit) != 0
             if step.nullable and step.has_empty_value and (mark := sink.null_marker(site)):
-                mark(place, is_null)
+                if not is_marked:
+                    mark(place, is_null)
                 return _read_scalar(
                     sink, site, place, container.value(site, slot, is_null), is_null
                 )

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcodec.jit.flow import Label, either, for_range, on_failure
+from rowcodec.jit.flow import Label, Variable, diverted, for_range, on_failure, when
 from rowcodec.jit.memory import Span, prefetch
 from rowcodec.jit.records import Record, Word, address_of
 from rowcodec.jit.values import WORD, Address, Int, minimum
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.versions import VersionEntry
 
-_ROWS_AHEAD = 16
+_ROWS_AHEAD, _BYTES_AHEAD = 16, 2048
 _INT64, _BOOL = np.dtype(np.int64), np.dtype(bool)
 
 
@@ -71,6 +71,7 @@ class Rows(NamedTuple):
             count,
             version_count,
             first_row,
+            base + limit if base and versions is None and present is None else 0,
         )
 
 
@@ -90,6 +91,8 @@ class RowRanges(Record):
     count = Word()
     version_count = Word()
     first_row = Word()
+    plain_end = Word()
+    """Where the buffer ends, if all rows are present in it and have no `versions`; otherwise 0."""
 
     @contextmanager
     def each(self, site: Site) -> Iterator[Int]:
@@ -102,14 +105,25 @@ class RowRanges(Record):
 
     def row(self, site: Site, index: Int, first: Address, missing: Label) -> tuple[Address, Span]:
         """The row's first possible `VersionEntry`, and its bytes."""
-        present, versions, base = self.present, self.versions, self.base
-        missing.jump_if(either(present == 0, lambda: 1, lambda: (present + index).load(1)) == 0)
-        start, end = self.starts[index * WORD], self.ends[index * WORD]
-        version = either(versions == 0, lambda: 0, lambda: versions[index * WORD])
-        is_inside = end.at_most(self.limit) & start.at_most(end) & version.below(self.version_count)
-        site.require(is_inside, Reason.BAD_ROW_RANGE)
-        # Rows that were picked at random would otherwise miss the cache one after another.
-        ahead = base + self.starts[minimum(index + _ROWS_AHEAD, self.count - 1) * WORD]
-        prefetch(ahead, site.step.fixed_size)
-        buffer_end = (base == 0).select(end, base + self.limit)
-        return first + version * VersionEntry.size, Span(base + start, end - start, buffer_end)
+        start, end, base = self.starts[index * WORD], self.ends[index * WORD], self.base
+        version, buffer_end = Variable(first), Variable(self.plain_end)
+
+        def look_further() -> None:
+            present, versions = self.present, self.versions
+            with when(present != 0):
+                missing.jump_if((present + index).load(1) == 0)
+            with when(versions != 0):
+                number = versions[index * WORD]
+                site.require(number.below(self.version_count), Reason.BAD_ROW_RANGE)
+                version.set(first + number * VersionEntry.size)
+            buffer_end.set((base == 0).select(end, base + self.limit))
+            # Rows that were picked at random would otherwise miss the cache one after another.
+            ahead = self.starts[minimum(index + _ROWS_AHEAD, self.count - 1) * WORD]
+            prefetch(base + ahead, site.step.fixed_size)
+
+        with diverted(look_further, rare=False) as other:
+            other.jump_if(buffer_end.get() == 0)
+            distance = max(_BYTES_AHEAD, site.step.fixed_size * _ROWS_AHEAD)
+            prefetch(base + start + distance, site.step.fixed_size)
+        site.require(end.at_most(self.limit) & start.at_most(end), Reason.BAD_ROW_RANGE)
+        return version.get(), Span(base + start, end - start, buffer_end.get())

@@ -27,7 +27,7 @@ TARGETS = {
 }
 
 
-def use_portable_code():
+def compile_for_the_oldest_processor():
     """What ROWCODEC_CPU=generic does, in a process that may have compiled already."""
     os.environ["ROWCODEC_CPU"] = "generic"
     for cached in engine.cpu, engine._machine, engine.compiled:
@@ -41,7 +41,7 @@ def run_seed(fuzzer, seed, count):
         def work():
             cap_address_space(4096 * MIB)
             if seed % 3 == 1:
-                use_portable_code()
+                compile_for_the_oldest_processor()
             print(json.dumps(fuzzer(seed, count)), file=report, flush=True)
 
         code = exit_code(work, seconds=120)

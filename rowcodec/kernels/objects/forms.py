@@ -19,6 +19,7 @@ from rowcodec.schema.tree import Field, List, Map, Scalar, Struct
 
 LARGEST_INSTANCE = 2**20
 """The slots of a larger one are left to the attribute protocol."""
+FLAGS_KEPT = 251
 
 
 class Shape(enum.Enum):
@@ -72,12 +73,12 @@ class Entry(Record, size=ENTRY_SIZE):
     where = Word()
     """The byte offset in the parent for a slot or an item, and otherwise the field's position."""
     cls = Word()
-    """A class, an array's dtype, a time zone, or an Enum's `Dictionary` of addresses."""
+    """A class, an array's dtype, a time zone, an Enum's `Dictionary`, or each kept Flag's bits."""
     fallback = Word()
     """The Python function for the values that generated code leaves alone."""
     converter = Word()
     template = Word()
-    """A dict with the struct's keys, to copy; or with the Flag for each integer seen so far."""
+    """A dict with the struct's keys, to copy; or a list of the Flags that are kept."""
     finish = Word()
     default = Word()
 

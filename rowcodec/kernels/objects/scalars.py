@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rowcodec.jit import floats, pycalendar, pyscalars
+from rowcodec.jit import floats, pycalendar, pyscalars, pystrings
 from rowcodec.jit.cpython import readable
 from rowcodec.jit.flow import (
     FAILED,
@@ -106,9 +106,9 @@ def _read_str(site: Site, value: Object, primitive: Primitive, other: Label) -> 
         size.set(length[0])
 
     with diverted(encode) as not_ascii:
-        not_ascii.jump_unless(pyscalars.is_ascii(value))
-        start.set(pyscalars.ascii_bytes(value).start)
-        size.set(pyscalars.ascii_bytes(value).size)
+        not_ascii.jump_unless(pystrings.is_ascii(value))
+        start.set(pystrings.ascii_bytes(value).start)
+        size.set(pystrings.ascii_bytes(value).size)
     return Span(start.get(), size.get())
 
 
@@ -185,7 +185,7 @@ CONVERSIONS = {
         _read_float, lambda bits, kind, _: pyscalars.make_float(floats.widen(bits, kind.width))
     ),
     Kind.DECIMAL: Conversions(_read_decimal, _make_decimal),
-    Kind.STRING: Conversions(_read_str, lambda data, *_: pyscalars.make_str(data)),
+    Kind.STRING: Conversions(_read_str, lambda data, *_: pystrings.make_str(data)),
     Kind.BINARY: Conversions(_read_bytes, lambda data, *_: make_bytes(data)),
     Kind.FIXED_BINARY: Conversions(_read_bytes, lambda data, *_: make_bytes(data)),
     Kind.UUID: Conversions(

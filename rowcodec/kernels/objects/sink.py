@@ -37,12 +37,13 @@ from rowcodec.jit.pyobjects import (
     size_of,
     tuple_items,
 )
+from rowcodec.jit.pyscalars import make_int
 from rowcodec.jit.values import WORD, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import StoredEntry
 from rowcodec.kernels.members import each_member
 from rowcodec.kernels.objects.calls import made, transform
-from rowcodec.kernels.objects.forms import Entry, Holder, Shape
+from rowcodec.kernels.objects.forms import FLAGS_KEPT, Entry, Holder, Shape
 from rowcodec.kernels.objects.raw_view import make_view
 from rowcodec.kernels.objects.scalars import CONVERSIONS, make_bytes
 from rowcodec.kernels.plan import Action, Step
@@ -74,6 +75,8 @@ class ObjectSink:
         if site.form.holder is Holder.BUFFER and isinstance(value, Int):
             place.store(value, primitive.width)
             return lift(0)
+        if site.form.is_flag and isinstance(value, Int):
+            return _flag(site, value)
 
         def unpack() -> None:
             data = value
@@ -103,20 +106,25 @@ class ObjectSink:
         return made(site, make_view(StoredEntry(site.stored + site.node).objects, place, data))
 
     def finish(self, site: Site, result: Object) -> Object:
-        if not site.form.has_converter:
+        if not site.form.has_converter or site.form.is_flag:
             return result
-        entry, value = Entry(site.entry), Variable()
-        with diverted(lambda: value.set(transform(site, entry.converter, result))) as convert:
-            if not site.form.is_flag:
-                convert.jump()
-            flag = call_library("PyDict_GetItemWithError", entry.template, result)
-            convert.jump_if(flag == 0)
-            value.set(new_reference(flag))
-            release(result)
-        return value.get()
+        return transform(site, Entry(site.entry).converter, result)
 
     def nested(self, site: Site, place: Int, count: Operand, result: Variable) -> Receiving:
         return contextmanager(_BUILDERS[site.form.shape])(site, count, result)
+
+
+def _flag(site: Site, bits: Int) -> Object:
+    """The converter notes each Flag that it makes, at the remainder of its bits."""
+    entry, word = Entry(site.entry), bits.resize(WORD)
+    at = word % FLAGS_KEPT * WORD
+    flag = list_items(entry.template)[at]
+    return either(
+        (flag != NONE) & (entry.cls[cpython.ARRAY_DATA][at] == word),
+        lambda: new_reference(flag),
+        lambda: transform(site, entry.converter, made(site, make_int(bits))),
+        rare=True,
+    )
 
 
 def _in_zone(site: Site, moment: Object, other: Label) -> Object:

@@ -40,7 +40,7 @@ from rowcodec.jit.pyobjects import (
     size_of,
     tuple_items,
 )
-from rowcodec.jit.pyscalars import is_same_short_ascii
+from rowcodec.jit.pystrings import is_same_short_ascii
 from rowcodec.jit.records import address_of
 from rowcodec.jit.values import WORD, Address, Bool, Int, lift, signed_width
 from rowcodec.kernels.context import Reason, Site

@@ -16,14 +16,21 @@ from rowcodec.jit.records import address_of
 from rowcodec.jit.values import WORD
 from rowcodec.kernels.dictionary import StoredTable, dictionary_data
 from rowcodec.kernels.objects.adapters import RoundTrip, adapter, dtype_of
-from rowcodec.kernels.objects.forms import Entry, Form, Holder, Shape, forms_of, late_defaults
+from rowcodec.kernels.objects.forms import (
+    FLAGS_KEPT,
+    Entry,
+    Form,
+    Holder,
+    Shape,
+    forms_of,
+    late_defaults,
+)
 from rowcodec.kernels.plan import Node, Plan
 from rowcodec.schema.temporal import tzinfo_of
 from rowcodec.schema.tree import Converter, Field, Scalar, Struct
 from rowcodec.schema.values import describe, packer, unpacker
 
 _COLUMNS = Entry.dtype.names or ()
-_FLAGS_KEPT = 1024
 _NOT_MADE_YET = object()
 
 
@@ -85,11 +92,9 @@ def sink_table(nodes: Sequence[Node]) -> ObjectTable:
     def members_of(table: ObjectTable, field: Field, number: int) -> dict[str, Any]:
         members: dict[str, Any] = {"converter": field.converter and field.converter.decode}
         if field.converter and field.converter.flag:
-            flags: dict[int, object] = {}
-            members = {
-                "converter": partial(_decode_flag, field.converter, flags),
-                "template": flags,
-            }
+            flags, bits = [None] * FLAGS_KEPT, np.zeros(FLAGS_KEPT, np.uint64)
+            decode = partial(_decode_flag, field.converter, flags, bits)
+            members = {"converter": decode, "template": flags, "cls": bits}
         if default := field.default:
             members["default"] = (lambda: _NOT_MADE_YET) if default.takes_record else default.make
         if isinstance(field.type, Scalar):
@@ -109,10 +114,11 @@ def sink_table(nodes: Sequence[Node]) -> ObjectTable:
     return table
 
 
-def _decode_flag(converter: Converter, flags: dict[int, object], bits: int) -> object:
-    flag = converter.decode(bits)
-    if len(flags) < _FLAGS_KEPT:
-        flags[bits] = flag
+def _decode_flag(converter: Converter, flags: list[Any], words: Any, bits: int) -> object:
+    flag, word = converter.decode(bits), bits % 2**64
+    at = word % FLAGS_KEPT
+    if flags[at] is None:  # An entry never changes, so no thread can see half of one.
+        words[at], flags[at] = word, flag
     return flag
 
 
