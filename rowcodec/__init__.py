@@ -10,8 +10,8 @@ from rowcodec.errors import (
     SchemaMismatchError,
 )
 from rowcodec.files.dataset import Dataset
-from rowcodec.files.reader import File, open
-from rowcodec.files.writer import Writer, write
+from rowcodec.files.reading.reader import File, open
+from rowcodec.files.writing.writer import Writer, write
 from rowcodec.kernels.objects.raw_view import materialize
 from rowcodec.schema.aliases import (
     Float16,

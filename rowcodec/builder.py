@@ -11,7 +11,6 @@ import pyarrow as pa
 from rowcodec.codec import Codec
 from rowcodec.errors import SchemaError
 from rowcodec.jit.cpython import require_supported_platform
-from rowcodec.kernels.plan import identity
 from rowcodec.kernels.versions import Version
 from rowcodec.layout.fory_hash import fory_hash
 from rowcodec.layout.frames import HEADER_SIZE, Layout
@@ -22,7 +21,7 @@ from rowcodec.schema.fingerprint import fingerprint
 from rowcodec.schema.fory import require_fory_types
 from rowcodec.schema.from_arrow import root_from_arrow
 from rowcodec.schema.from_python import root_from_annotation
-from rowcodec.schema.tree import Field, LayoutName, Match, Struct
+from rowcodec.schema.tree import Field, LayoutName, Match, Struct, identity
 from rowcodec.schema.wording import shown
 
 T = TypeVar("T")

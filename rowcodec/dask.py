@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from rowcodec.errors import RowCodecError
-from rowcodec.files.dataset import Dataset
+from rowcodec.files.dataset import Dataset, keys_in
 
 try:
     import cloudpickle
@@ -97,7 +97,7 @@ def write(
     append, target = dask.delayed(_append, pure=False), _Shipped(dataset)
     parts = frame.to_delayed()
     keys = [f"{job}/{number}/{len(parts)}" for number in range(len(parts))]
-    if any(taken.rsplit("/", 2)[0] == job for taken in _keys_in(dataset) - set(keys)):
+    if any(taken.rsplit("/", 2)[0] == job for taken in keys_in(dataset) - set(keys)):
         raise RowCodecError(
             f"key {job!r} was used with another number of partitions than {len(parts)}, so rows "
             "would be lost or doubled; repeat that job's partitions, or give a new key"
@@ -105,11 +105,6 @@ def write(
     dask.compute(*(append(part, target, schema, k) for part, k in zip(parts, keys, strict=True)))
     dataset.refresh()
     return dataset
-
-
-def _keys_in(dataset: Dataset[Any]) -> set[str]:
-    tags = (part.footer.key for part in dataset._snapshot.parts)
-    return {tag[1:].decode(errors="surrogatepass") for tag in tags if tag}
 
 
 def _schema_of(frame: Any) -> pa.Schema:

@@ -22,8 +22,8 @@ from rowcodec.cli.texts import json_lines
 from rowcodec.cli.unpack import unpack
 from rowcodec.files.format import COMPRESSIONS, Compression
 from rowcodec.files.locations import Location
-from rowcodec.files.part import Part
-from rowcodec.files.reader import Reader
+from rowcodec.files.reading.part import Part
+from rowcodec.files.reading.reader import Reader
 
 _PATH = click.Path(path_type=Path)
 _format = click.option(

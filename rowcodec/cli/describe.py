@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rowcodec.cli.terminal import say, show_table
 from rowcodec.files.format import FORMAT_VERSION, Integers
-from rowcodec.files.part import Part
+from rowcodec.files.reading.part import Part
 from rowcodec.layout.explain import explain_layout
 from rowcodec.layout.frames import POINTER_WIDTH, Layout, RowFrame
 from rowcodec.layout.rules import lay_out

@@ -15,7 +15,7 @@ from rowcodec.cli.formats import TEXT_FORMATS, compression_of, suffix_of
 from rowcodec.cli.formulas import guard
 from rowcodec.cli.options import InputError
 from rowcodec.drivers.parallel import in_order
-from rowcodec.files.drafts import LocalDraft
+from rowcodec.files.writing.drafts import LocalDraft
 from rowcodec.schema.arrow_types import child_fields, value_type, with_children
 
 _GROUP_SIZE = 64 << 20

@@ -29,10 +29,10 @@ from rowcodec.kernels.context import Context
 from rowcodec.kernels.dictionary import stored_table
 from rowcodec.kernels.faults import NoRoom, Reporter
 from rowcodec.kernels.output import Measure, Output
-from rowcodec.kernels.plan import Plan, identity, nodes_of
+from rowcodec.kernels.plan import Plan, nodes_of
 from rowcodec.layout.frames import WORD, Layout
 from rowcodec.schema.streams import stream_of
-from rowcodec.schema.tree import Field, LayoutName, Struct
+from rowcodec.schema.tree import Field, LayoutName, Struct, identity
 from rowcodec.schema.wording import shown
 
 _INPUTS_KEPT = 8

@@ -20,20 +20,19 @@ from rowcodec.kernels.gather import buffers_of, is_arrow, rows_of
 from rowcodec.kernels.objects import decoding
 from rowcodec.kernels.objects.running import binding
 from rowcodec.kernels.objects.tables import add_known_objects, sink_table
-from rowcodec.kernels.plan import identity, nodes_of
+from rowcodec.kernels.plan import nodes_of
 from rowcodec.kernels.rows import Rows
-from rowcodec.kernels.selection import (
+from rowcodec.kernels.versions import Version, VersionTable
+from rowcodec.layout.rules import lay_out
+from rowcodec.schema.selection import (
     Selector,
     columns_root,
-    holder_of,
     select,
     select_columns,
     selected_field,
     with_constants,
 )
-from rowcodec.kernels.versions import Version, VersionTable
-from rowcodec.layout.rules import lay_out
-from rowcodec.schema.tree import Field, LayoutName, Match, Struct, as_nullable
+from rowcodec.schema.tree import Field, LayoutName, Match, Struct, as_nullable, holder_of, identity
 from rowcodec.schema.wording import shown
 
 Missing = Literal["error", "null"]
@@ -55,7 +54,7 @@ class Decoder:
         root_path: str = "$",
     ) -> None:
         self.wanted, self.versions, self.layout_name = wanted, versions, layout_name
-        self._remake, self._selector = remake, Selector(wanted)
+        self._selector = Selector(wanted)
         self._arrow: dict[tuple[object, ...], ArrowDecoder] = {}
         self._getters: dict[str, Callable[[Any], Any]] = {}
         bind = partial(_bind, wanted, versions, layout_name, root_path)

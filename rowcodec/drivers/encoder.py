@@ -20,9 +20,9 @@ from rowcodec.kernels.objects import encoding
 from rowcodec.kernels.objects.adapters import RoundTrip
 from rowcodec.kernels.objects.running import binding
 from rowcodec.kernels.objects.tables import source_table
-from rowcodec.kernels.plan import Plan, identity, nodes_of
+from rowcodec.kernels.plan import Plan, nodes_of
 from rowcodec.layout.frames import Layout, bitmap_size
-from rowcodec.schema.tree import Field, LayoutName
+from rowcodec.schema.tree import Field, LayoutName, identity
 from rowcodec.schema.wording import shown
 
 ROW_TYPE = pa.large_binary()

@@ -10,14 +10,14 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from rowcodec.errors import BadOption, DecodeError, RowCodecError
-from rowcodec.files.assembly import Options
-from rowcodec.files.drafts import LocalDraft, make_folder, sync_folder
-from rowcodec.files.intake import Intake, with_schema
 from rowcodec.files.locations import Location, PathLike
-from rowcodec.files.part import Part
-from rowcodec.files.reader import Reader, scan_from
-from rowcodec.files.records import merged_schema
-from rowcodec.files.snapshot import Snapshot
+from rowcodec.files.merging import merged_schema
+from rowcodec.files.reading.part import Part
+from rowcodec.files.reading.reader import Reader, scan_from
+from rowcodec.files.reading.snapshot import Snapshot
+from rowcodec.files.writing.assembly import Options
+from rowcodec.files.writing.drafts import LocalDraft, make_folder, sync_folder
+from rowcodec.files.writing.intake import Intake, with_schema
 from rowcodec.schema.from_arrow import root_from_arrow, schema_of
 from rowcodec.schema.wording import shown
 
@@ -250,3 +250,8 @@ def _tag(key: str | None) -> bytes:
 def _start_draft(folder: Location) -> LocalDraft:
     make_folder(folder.path)
     return LocalDraft(folder.child(_file_name(0)).path, overwrite=False, sync=True)
+
+
+def keys_in(dataset: Dataset[Any]) -> set[str]:
+    tags = (part.footer.key for part in dataset._snapshot.parts)
+    return {tag[1:].decode(errors="surrogatepass") for tag in tags if tag}

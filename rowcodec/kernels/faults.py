@@ -53,7 +53,6 @@ class OutsideHint(EncodeError):
     """A value of the right type that a storage hint rules out."""
 
     column: str
-    row: int
 
 
 class NoRoom(EncodeError):
@@ -96,7 +95,7 @@ class Reporter(NamedTuple):
         }
         error = special.get(reason, self.error)(f"{where}: {problem}")
         if isinstance(error, OutsideHint):
-            error.column, error.row = chain[:2][-1].field.name, row
+            error.column = chain[:2][-1].field.name
         error.__cause__ = None if isinstance(cause, Refusal) else cause
         return error
 

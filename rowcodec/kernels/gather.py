@@ -137,11 +137,8 @@ def _from_buffers(buffers: Iterator[Any]) -> Iterator[Rows]:
 def _located(buffers: tuple[Any, ...], first_row: int) -> Rows:
     exports: list[memoryview] = []
     count = len(buffers)
-    starts, ends, present = (
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-        np.empty(count, bool),
-    )
+    starts, ends = np.empty(count, np.int64), np.empty(count, np.int64)
+    present = np.empty(count, bool)
     if (located := _locate((buffers, starts, ends, present, exports))) < count:
         raise NotABuffer(
             f"row {first_row + located}: expected bytes or another contiguous buffer, "

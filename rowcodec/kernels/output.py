@@ -7,7 +7,8 @@ from rowcodec.jit.flow import Variable, when
 from rowcodec.jit.memory import Span
 from rowcodec.jit.values import Address, Int, Operand
 from rowcodec.kernels.context import Context, Reason, Site
-from rowcodec.layout.frames import MAX_ROW_SIZE, WORD, round_up
+from rowcodec.layout.frames import WORD, round_up
+from rowcodec.schema.tree import MAX_ROW_SIZE
 
 
 class Output:

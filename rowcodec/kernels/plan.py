@@ -44,11 +44,6 @@ def nodes_of(root: Field) -> list[Node]:
     return nodes
 
 
-def identity(field: Field, position: int = 0) -> Match:
-    children = tuple([identity(child, index) for index, child in enumerate(field.children)])
-    return Match(field, field, position, children)
-
-
 class Action(enum.Enum):
     SCALAR = enum.auto()
     NESTED = enum.auto()

@@ -18,15 +18,9 @@ from rowcodec.kernels.members import Position, each_member
 from rowcodec.kernels.numbers import convert, sample_of
 from rowcodec.kernels.output import NullBits, Output
 from rowcodec.kernels.plan import Action, Step
-from rowcodec.layout.frames import (
-    HEADER_SIZE,
-    MAP_PREFIX,
-    MAX_ROW_SIZE,
-    POINTER_WIDTH,
-    ArrayFrame,
-    pointer_to,
-)
+from rowcodec.layout.frames import HEADER_SIZE, MAP_PREFIX, POINTER_WIDTH, ArrayFrame, pointer_to
 from rowcodec.schema.primitives import VARIABLE, Kind
+from rowcodec.schema.tree import MAX_ROW_SIZE
 
 
 class Code(NamedTuple):
@@ -246,12 +240,23 @@ def _filled_size(struct: Step) -> int:
     size = 0
     for member in sorted(struct.members, key=lambda each: each.slot.offset if each.slot else 0):
         step, slot = member.step, member.slot
-        is_written = step.has_empty_value if step.nullable else step.storage or step.width is None
         width = POINTER_WIDTH if step.width is None else step.width
-        if not is_written or slot is None or (slot.offset, slot.width) != (size, width):
+        if slot is None or (slot.offset, slot.width) != (size, width) or not _is_written(step):
             break
         size += width
     return size
+
+
+def _is_written(step: Step) -> bool:
+    if step.nullable:
+        return step.has_empty_value
+    is_scalar_or_pointer = step.storage is not None or step.width is None
+    return is_scalar_or_pointer or (bool(step.arrays) and _is_written_element(step.members[0].step))
+
+
+def _is_written_element(step: Step) -> bool:
+    """Nullable elements would have a bitmap."""
+    return step.storage is not None and not step.nullable
 
 
 def _is_stored_as_declared(step: Step) -> bool:

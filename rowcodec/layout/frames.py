@@ -15,7 +15,6 @@ POINTER_WIDTH = 8
 HEADER_SIZE = 8
 MAP_PREFIX = 8
 """A map begins with the byte length of its key array."""
-MAX_ROW_SIZE = 2**31 - 1
 
 Count = TypeVar("Count", bound=Any)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from rowcodec.errors import SchemaError
 from rowcodec.layout.frames import (
-    MAX_ROW_SIZE,
     POINTER_WIDTH,
     WORD,
     ArrayFrame,
@@ -16,7 +15,7 @@ from rowcodec.layout.frames import (
     round_up,
 )
 from rowcodec.schema.primitives import VARIABLE, Kind, Primitive
-from rowcodec.schema.tree import Field, LayoutName, List, Map, Scalar, Struct
+from rowcodec.schema.tree import MAX_ROW_SIZE, Field, LayoutName, List, Map, Scalar, Struct
 
 _JAVA_DECIMAL_WIDTH = 32
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from rowcodec.codec import Codec
 from rowcodec.drivers.decoder import Missing
 from rowcodec.errors import DecodeError, SchemaError
-from rowcodec.numpy_bridge.dtypes import NAT, dtype_of
 from rowcodec.numpy_bridge.in_place import view_of
 from rowcodec.numpy_bridge.text import to_padded
 from rowcodec.schema.arrow_arrays import list_spans, plain_array
 from rowcodec.schema.arrow_types import plain_type
+from rowcodec.schema.numpy_types import NAT, dtype_of
 from rowcodec.schema.primitives import TEMPORAL, Kind, Primitive, primitive_of
 from rowcodec.schema.wording import shown
 

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from rowcodec.builder import builder
 from rowcodec.codec import Codec
 from rowcodec.errors import EncodeError
-from rowcodec.numpy_bridge.dtypes import INTERVAL
 from rowcodec.numpy_bridge.text import from_padded
 from rowcodec.schema.arrow_types import plain_type
 from rowcodec.schema.hints import without_hints
+from rowcodec.schema.numpy_types import INTERVAL
 from rowcodec.schema.primitives import NANOS_PER_UNIT, Kind, Primitive
 from rowcodec.schema.tree import Field, List, Scalar, Struct
 from rowcodec.schema.wording import shown

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rowcodec.kernels.versions import Version
 from rowcodec.layout.frames import ArrayFrame, Layout, RowFrame
-from rowcodec.numpy_bridge.dtypes import NAT, dtype_of
+from rowcodec.schema.numpy_types import NAT, dtype_of
 from rowcodec.schema.primitives import TEMPORAL, Kind
 from rowcodec.schema.tree import Field, Scalar
 

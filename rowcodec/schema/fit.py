@@ -6,19 +6,31 @@ import numpy as np
 import pyarrow as pa
 
 from rowcodec.errors import SchemaError
-from rowcodec.schema.arrow_arrays import list_spans, plain_array
+from rowcodec.schema.arrow_arrays import (
+    as_binary,
+    child_arrays,
+    plain_array,
+    used_bytes,
+    used_values,
+)
 from rowcodec.schema.arrow_types import value_type, with_children
 from rowcodec.schema.from_arrow import root_from_arrow
-from rowcodec.schema.hints import NUMBERS, read_hints, with_hints, without_hints
+from rowcodec.schema.hints import (
+    BYTE_CODES,
+    INTEGERS,
+    NUMBERS,
+    read_hints,
+    with_hints,
+    without_hints,
+)
 from rowcodec.schema.limits import too_deep
+from rowcodec.schema.numpy_types import number_dtype
 from rowcodec.schema.primitives import VARIABLE, Kind, Primitive
 from rowcodec.schema.streams import stream_of
 from rowcodec.schema.tree import Field, Scalar
 
-_MOST_VALUES = 256
 _MOST_DICTIONARY_BYTES = 1 << 20
 _STEP = 1 << 16
-_INTEGERS = sorted((p for p in NUMBERS.values() if p.kind is Kind.INT), key=lambda p: p.width)
 
 
 def fit(data: Any) -> pa.Schema:
@@ -44,64 +56,6 @@ def fit(data: Any) -> pa.Schema:
     return pa.schema([column.fitted() for column in columns], schema.metadata)
 
 
-def known_values(array: pa.Array, primitive: Primitive) -> tuple[bytes, ...]:
-    """The bytes of each value but null in an array of a scalar type, in order."""
-    array = plain_array(array)
-    if primitive.kind is Kind.BOOL:
-        return tuple(bytes([value]) for value in array.drop_null().to_pylist())
-    return tuple(_as_binary(array, primitive).drop_null().to_pylist())
-
-
-def used_bytes(array: pa.Array, primitive: Primitive) -> pa.Array:
-    """A binary array that holds the bytes of each value of a scalar array at least once."""
-    return _as_binary(_used_values(array), primitive)
-
-
-def _as_binary(array: pa.Array, primitive: Primitive) -> pa.Array:
-    if primitive.kind in VARIABLE:
-        return array.cast(pa.large_binary())
-    return array.view(pa.binary(primitive.width))
-
-
-def _used_values(array: pa.Array) -> pa.Array:
-    """An array with no encoding that holds each value of this one at least once."""
-    if isinstance(array, pa.RunEndEncodedArray):
-        runs = array.values.slice(array.find_physical_offset(), array.find_physical_length())
-        return _used_values(runs)
-    if isinstance(array, pa.ExtensionArray):
-        return _used_values(array.storage)
-    if isinstance(array, pa.DictionaryArray):
-        return _used_values(_taken(array.dictionary, array.indices.unique().drop_null()))
-    return plain_array(array)
-
-
-def _taken(array: pa.Array, positions: Any) -> pa.Array:
-    try:
-        is_coded = isinstance(array, pa.DictionaryArray)
-        return (array if is_coded else plain_array(array)).take(positions)
-    except pa.ArrowNotImplementedError:  # Hints that hold for more values are lossless too.
-        return array
-
-
-def _child_arrays(array: pa.Array) -> list[pa.Array]:
-    """The values of each child, but not those that lie under a null."""
-    valid = np.flatnonzero(array.is_valid()) if array.null_count else None
-    if isinstance(array, pa.StructArray):
-        children = map(array.field, range(array.type.num_fields))
-        return [child if valid is None else _taken(child, valid) for child in children]
-    # Arrow's own flatten() fails on maps, and on some element types.
-    starts, stops = (ends if valid is None else ends[valid] for ends in list_spans(array))
-    if not len(starts):
-        elements = array.values[:0]
-    elif np.array_equal(starts[1:], stops[:-1]):
-        elements = array.values[starts[0] : stops[-1]]
-    else:
-        sizes = stops - starts
-        positions = np.arange(sizes.sum()) + np.repeat(stops - sizes.cumsum(), sizes)
-        elements = _taken(array.values, positions)
-    return _child_arrays(elements) if isinstance(array, pa.MapArray) else [elements]
-
-
 class _Column:
     """What has been seen of one field so far."""
 
@@ -124,7 +78,7 @@ class _Column:
         if self._values is not None:
             self._values.add(array)
         elif len(array) and self._children:
-            arrays = _child_arrays(_used_values(array))
+            arrays = child_arrays(used_values(array))
             for child, values in zip(self._children, arrays, strict=True):
                 child.add(values)
 
@@ -152,7 +106,7 @@ class _Categories:
         self._last: pa.Array | None = None
 
     def add(self, array: pa.DictionaryArray) -> None:
-        values = _as_binary(plain_array(array.dictionary), self._primitive)
+        values = as_binary(plain_array(array.dictionary), self._primitive)
         if self._last is None or not values.equals(self._last):
             self._last = values
             new = dict.fromkeys(values.drop_null().to_pylist())
@@ -168,7 +122,7 @@ class _Values:
     def __init__(self, primitive: Primitive) -> None:
         self._primitive = primitive
         self._distinct: set[bytes] | None = set()
-        numbers = _INTEGERS if primitive.is_number else []
+        numbers = INTEGERS if primitive.is_number else []
         if primitive.kind is Kind.FLOAT:
             numbers = [*numbers, NUMBERS["float16"], NUMBERS["float32"]]
         self._numbers = [number for number in numbers if number.width < primitive.width]
@@ -186,9 +140,9 @@ class _Values:
                 self._numbers = self._that_hold(values)
 
     def _add_distinct(self, distinct: set[bytes], values: pa.Array) -> None:
-        if len(values) <= _MOST_VALUES:
+        if len(values) <= BYTE_CODES:
             distinct.update(values.to_pylist())
-            if len(distinct) <= _MOST_VALUES and sum(map(len, distinct)) <= _MOST_DICTIONARY_BYTES:
+            if len(distinct) <= BYTE_CODES and sum(map(len, distinct)) <= _MOST_DICTIONARY_BYTES:
                 return
         self._distinct = None
 
@@ -199,12 +153,12 @@ class _Values:
             values.buffers()[1], np.uint8, len(values) * width, values.offset * width
         )
         if primitive.kind is Kind.FLOAT:
-            floats = raw.view(_dtype(primitive))
+            floats = raw.view(number_dtype(primitive))
             return [number for number in self._numbers if _holds_floats(number, floats)]
         if width > 8:
             span = _wide_span(raw.view(np.int64).reshape(len(values), -1))
         else:
-            integers = raw.view(_dtype(primitive))
+            integers = raw.view(number_dtype(primitive))
             span = int(integers.min()), int(integers.max())
         return [n for n in self._numbers if n.bounds[0] <= span[0] and span[1] <= n.bounds[1]]
 
@@ -217,13 +171,9 @@ class _Values:
         return Scalar(self._primitive, known=tuple(known))
 
 
-def _dtype(number: Primitive) -> str:
-    return f"{'f' if number.kind is Kind.FLOAT else 'i' if number.signed else 'u'}{number.width}"
-
-
 def _holds_floats(number: Primitive, floats: Any) -> bool:
     with np.errstate(all="ignore"):
-        back = floats.astype(_dtype(number)).astype(floats.dtype)
+        back = floats.astype(number_dtype(number)).astype(floats.dtype)
     return bool(back.tobytes() == floats.tobytes())  # Bytes tell -0.0 from 0.0, and NaN from NaN.
 
 

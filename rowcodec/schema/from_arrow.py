@@ -11,13 +11,11 @@ from rowcodec.schema.arrow_types import (
     type_name,
     value_type,
 )
-from rowcodec.schema.hints import has_hints, nested_hint_error, read_hints, without_hints
+from rowcodec.schema.hints import has_hints, nested_hint_error, read_hints
 from rowcodec.schema.limits import Limits, make_list
 from rowcodec.schema.primitives import Kind, Primitive, primitive_of
 from rowcodec.schema.tree import Converter, Field, Scalar, Struct, Type
 from rowcodec.schema.values import packer
-
-__all__ = ["field_from_arrow", "root_from_arrow", "schema_of", "without_hints"]
 
 _pack_bool = packer(Scalar(Primitive(Kind.BOOL, 1, signed=False)))
 

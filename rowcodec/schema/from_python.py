@@ -33,8 +33,6 @@ from rowcodec.schema.records import Member, Record, is_typed_dict, record_of
 from rowcodec.schema.tree import Converter, Field, Scalar, Struct, Type, as_nullable
 from rowcodec.schema.wording import shown
 
-__all__ = ["Conversion", "require_fory_types", "root_from_annotation"]
-
 _LISTS: dict[type, type] = {
     **{cls: cls for cls in (list, tuple, set, frozenset)},
     **dict.fromkeys([abc.Sequence, abc.MutableSequence], list),

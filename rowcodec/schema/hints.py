@@ -30,6 +30,9 @@ NUMBERS = {
     **{f"uint{8 * width}": Primitive(Kind.INT, width, signed=False) for width in (1, 2, 4, 8)},
     **{f"float{8 * width}": Primitive(Kind.FLOAT, width) for width in (2, 4, 8)},
 }
+INTEGERS = sorted((p for p in NUMBERS.values() if p.kind is Kind.INT), key=lambda p: p.width)
+BYTE_CODES = 256
+"""The most values in a dictionary that rowcodec chooses by itself."""
 
 
 def hint(

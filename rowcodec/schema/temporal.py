@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rowcodec.errors import Refusal
+from rowcodec.schema.numpy_types import NAT
 from rowcodec.schema.primitives import NANOS_PER_DAY, NANOS_PER_UNIT, Kind, Primitive
 from rowcodec.schema.wording import UNIT_OF_TICK, describe_primitive, mismatch
 
@@ -20,7 +21,6 @@ _PYTHON_RANGE = range(
     (datetime.min - _EPOCH) // _MICROSECOND * 1000,
     (datetime.max - _EPOCH) // _MICROSECOND * 1000 + 1,
 )
-_NAT = -(2**63)
 _ATTOS_PER_NANO = 10**9
 _ATTOS_PER_UNIT = {
     "W": 7 * NANOS_PER_DAY * _ATTOS_PER_NANO,
@@ -128,7 +128,7 @@ def value_of(primitive: Primitive, zone: str | None, ticks: int) -> object:
     """The value of a count of ticks: a NumPy scalar for nanosecond timestamps and durations."""
     if primitive.tick != 1 or primitive.kind is Kind.TIME:
         return python_value_of(primitive, zone, ticks)
-    if ticks == _NAT:
+    if ticks == NAT:
         raise _beyond_python(primitive, ticks)
     if primitive.kind is Kind.TIMESTAMP:
         return np.datetime64(ticks, "ns")

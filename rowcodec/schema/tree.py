@@ -13,6 +13,7 @@ from rowcodec.schema.primitives import Kind, Primitive
 
 MAX_DEPTH = 64
 MAX_FIELDS = 65_535
+MAX_ROW_SIZE = 2**31 - 1
 
 LayoutName = Literal["compact", "standard"]
 
@@ -143,3 +144,14 @@ def child_paths(field: Field, path: str) -> list[tuple[Field, str]]:
 
 def as_nullable(field: Field) -> Field:
     return attrs.evolve(field, nullable=True, arrow=field.arrow.with_nullable(True))
+
+
+def identity(field: Field, position: int = 0) -> Match:
+    children = tuple([identity(child, index) for index, child in enumerate(field.children)])
+    return Match(field, field, position, children)
+
+
+def holder_of(*fields: Field) -> Field:
+    """A root that has just these fields, and whose values are tuples."""
+    arrow = pa.field("", pa.struct([field.arrow for field in fields]), nullable=False)
+    return Field("", Struct(fields, tuple), False, arrow)

@@ -16,7 +16,7 @@ import pyarrow as pa
 from rowcodec.errors import Refusal
 from rowcodec.schema import temporal
 from rowcodec.schema.primitives import INTEGRAL, TEMPORAL, Kind, Primitive
-from rowcodec.schema.tree import Scalar
+from rowcodec.schema.tree import MAX_ROW_SIZE, Scalar
 from rowcodec.schema.wording import describe_primitive, mismatch, shown
 
 Packer = Callable[[object], bytes | None]
@@ -24,7 +24,6 @@ Unpacker = Callable[[bytes], object]
 
 _FLOATS = {2: struct.Struct("<e"), 4: struct.Struct("<f"), 8: struct.Struct("<d")}
 _INTERVAL = struct.Struct("<iiq")
-_LARGEST_ROW = 2**31 - 1
 _VALUES_SHOWN = 8
 
 
@@ -222,7 +221,7 @@ def _binary(value: object, primitive: Primitive) -> bytes:
     with view:
         if primitive.kind is Kind.FIXED_BINARY and view.nbytes != primitive.width:
             raise mismatch(primitive, value, f"its length is {view.nbytes:,}")
-        if view.nbytes > _LARGEST_ROW:
+        if view.nbytes > MAX_ROW_SIZE:
             raise Refusal(f"row too large: {view.nbytes:,} bytes in one value; the limit is 2 GiB")
         return view.tobytes()
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from rowcodec.errors import DecodeError, EncodeError
-from rowcodec.kernels.objects.adapters import dtype_of
 from rowcodec.kernels.objects.raw_view import (
     materialize,
     memory_of,
@@ -18,6 +17,7 @@ from rowcodec.kernels.objects.raw_view import (
     node_of,
     view_base,
 )
+from rowcodec.schema.numpy_types import number_dtype
 from rowcodec.schema.primitives import Kind
 from rowcodec.schema.snapshot import field_names
 from rowcodec.schema.tree import Scalar
@@ -147,7 +147,7 @@ def _shared_array(view: ListView) -> Any:
         bitmap = np.frombuffer(memory, np.uint8, (count + 7) // 8, frame.bitmap_offset(count))
         if bitmap.any():
             return None
-    dtype = dtype_of(wanted.primitive)
+    dtype = number_dtype(wanted.primitive)
     array = np.frombuffer(memory.toreadonly(), dtype, count, frame.slots_offset(count))
     if dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
         raise DecodeError(f"{node.path}: expected bools of 0 or 1; the row is damaged")

@@ -54,12 +54,8 @@ class ViewNode:
     ) -> None:
         """`locked` says why nothing here can be updated. Only a root has a `header_size`."""
         self.match, self.layout, self.layout_name = match, layout, layout_name
-        self.field, self.path, self.locked, self.header_size = (
-            match.wanted,
-            path,
-            locked,
-            header_size,
-        )
+        self.field, self.path = match.wanted, path
+        self.locked, self.header_size = locked, header_size
         self.paths = [child_path for _, child_path in child_paths(self.field, path)]
         self.positions = {child.name: index for index, child in enumerate(self.field.children)}
         self.kind = ViewKind(

@@ -14,10 +14,9 @@ from rowcodec.errors import EncodeError
 from rowcodec.jit.builtin import Binding, lazy_builtin
 from rowcodec.kernels.objects import viewing
 from rowcodec.kernels.objects.raw_view import member, memory_of
-from rowcodec.kernels.selection import holder_of
 from rowcodec.layout.frames import RowFrame
 from rowcodec.schema.primitives import VARIABLE
-from rowcodec.schema.tree import Scalar
+from rowcodec.schema.tree import Scalar, holder_of
 from rowcodec.views.opening import ReadOnly
 from rowcodec.views.spans import Cell, Elements
 

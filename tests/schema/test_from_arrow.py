@@ -5,7 +5,8 @@ from hypothesis import given
 from rowcodec import SchemaError, hint
 from rowcodec.schema.fingerprint import description
 from rowcodec.schema.fory import require_fory_types
-from rowcodec.schema.from_arrow import root_from_arrow, schema_of, without_hints
+from rowcodec.schema.from_arrow import root_from_arrow, schema_of
+from rowcodec.schema.hints import without_hints
 from rowcodec.schema.primitives import Kind
 from tests.support import strategies
 from tests.support.helpers import raises, required

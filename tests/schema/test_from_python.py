@@ -34,8 +34,9 @@ from numpy.typing import NDArray
 import rowcodec
 from rowcodec import SchemaError
 from rowcodec.errors import Refusal
+from rowcodec.schema.converters import Conversion
 from rowcodec.schema.from_arrow import schema_of
-from rowcodec.schema.from_python import Conversion, root_from_annotation
+from rowcodec.schema.from_python import root_from_annotation
 from tests.support.helpers import raises, record_class, required
 
 T = TypeVar("T")

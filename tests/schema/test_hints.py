@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rowcodec import SchemaError, fit, hint
-from rowcodec.schema.from_arrow import root_from_arrow, without_hints
+from rowcodec.schema.from_arrow import root_from_arrow
+from rowcodec.schema.hints import without_hints
 from rowcodec.schema.values import describe
 from tests.support import strategies
 from tests.support.helpers import examples, raises

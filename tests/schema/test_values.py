@@ -12,7 +12,7 @@ import pytest
 
 from rowcodec import hint
 from rowcodec.errors import Refusal
-from rowcodec.schema.fit import known_values
+from rowcodec.schema.arrow_arrays import known_values
 from rowcodec.schema.from_arrow import root_from_arrow
 from rowcodec.schema.values import describe, packer, unpacker
 from tests.support.helpers import raises

@@ -1,12 +1,9 @@
 """Reads CSV files: pyarrow parses blocks into text, and `Column` gives the text its type."""
 
-import csv
-import io
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial, reduce
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -15,27 +12,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
 from rowcodec.cli.formats import suffix_of
 from rowcodec.cli.formulas import unguard
 from rowcodec.cli.options import InputError, Options
 from rowcodec.cli.readers.blocks import Block, TextFile, after_last_line, block_size
+from rowcodec.cli.readers.cells import cells_of, standardized
 from rowcodec.cli.readers.columns import Column
 from rowcodec.cli.readers.dialect import Dialect, sniff
-from rowcodec.cli.readers.quotes import Oddity, after_last_record, first_bad_quote, oddities
+from rowcodec.cli.readers.other_rows import (
+    empty_rows,
+    starts_with_numbers,
+    total_rows,
+    without_headers,
+)
+from rowcodec.cli.readers.quotes import Oddity, after_last_record, oddities
 from rowcodec.cli.readers.readings import (
     DECIMAL_COMMA,
     Reading,
     readings_of_cells,
     readings_of_type,
 )
-from rowcodec.cli.readers.source import Part, in_parallel, single_chunk
+from rowcodec.cli.readers.source import Part, in_parallel
 
 _NULL_CELLS = 1 << 22
-_TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum):?\s*$"
-_PAST_NUMBERS = "9:"
-_QUOTE_REMEDY = 'write a quote inside quotes as "", or give --escape or --delimiter'
 
 
 @attrs.frozen
@@ -96,7 +96,7 @@ class CsvReader:
             def parse(block: Block) -> _Parsed:
                 found = oddities(block.data, dialect.delimiter)
                 cells = _Parsed(
-                    _cells(block, dialect, found), block.progress, Oddity.APOSTROPHES in found
+                    cells_of(block, dialect, found), block.progress, Oddity.APOSTROPHES in found
                 )
                 if not any(block is sample for sample in samples):
                     may_type.wait()
@@ -124,7 +124,7 @@ class CsvReader:
         size = block_size(len(dialect.names))
         if dialect.padded or self._options.escape:
             lines = file.blocks(size, after_last_line)
-            return _standardized(lines, dialect, self._options.escape)
+            return standardized(lines, dialect, self._options.escape)
         return file.blocks(size, partial(after_last_record, delimiter=dialect.delimiter))
 
     def _restore(self, text: pa.Array) -> pa.Array:
@@ -134,7 +134,7 @@ class CsvReader:
         return restored
 
     def _typed(self, parsed: _Parsed, dialect: Dialect, columns: list[Column]) -> _Parsed:
-        if not _starts_with_numbers(parsed.table, columns[0].name):
+        if not starts_with_numbers(parsed.table, columns[0].name):
             parsed = self._without_other_rows(parsed, dialect, columns)
         arrays, nulls = [], self._options.nulls
         for column, text in zip(columns, parsed.table.columns, strict=True):
@@ -151,11 +151,11 @@ class CsvReader:
         """Finds repeated headers, empty rows and totals, and drops those that are unwanted."""
         options, cells = self._options, parsed.table
         if dialect.has_numbers:
-            cells = _without_headers(cells, [column.name for column in columns])
-        empty = _empty_rows(cells)
+            cells = without_headers(cells, [column.name for column in columns])
+        empty = empty_rows(cells)
         filled = np.flatnonzero(~empty)
         end = int(filled[-1]) + 1 if len(filled) else 0
-        totals = _total_rows(cells) if options.totals != "keep" else np.zeros_like(empty)
+        totals = total_rows(cells) if options.totals != "keep" else np.zeros_like(empty)
         unwanted = (empty & (options.empty_rows == "drop")) | (totals & (options.totals == "drop"))
         return _Parsed(
             cells[:end].filter(~unwanted[:end]) if unwanted.any() else cells[:end],
@@ -205,142 +205,3 @@ def _null_rows(like: _Parsed, count: int) -> Iterator[Part]:
     for start in range(0, count, step):
         arrays = [pa.nulls(min(step, count - start), field.type) for field in schema]
         yield Part(pa.table(arrays, schema=schema), like.progress)
-
-
-def _cells(block: Block, dialect: Dialect, found: Oddity) -> pa.RecordBatch:
-    """The text of the block's named columns."""
-    if Oddity.NOT_ASCII in found:
-        block.require_utf8()
-    # pyarrow lets a quote that is never closed swallow the rows after it.
-    position = first_bad_quote(block.data, dialect.delimiter) if Oddity.QUOTES in found else None
-    if position is not None:
-        raise InputError(
-            f"line {block.line_at(position)} has a quoted field that does not end at a closing "
-            f"quote; {_QUOTE_REMEDY}"
-        )
-    refused = []
-
-    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.replace(dialect.delimiter, "").strip():
-            return "skip"
-        refused.append(row)
-        return "error"
-
-    keys = [str(number) for number in range(len(dialect.names))]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(block.data),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(block.data) + 1, column_names=keys
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=dialect.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=len(keys) > 1,
-                invalid_row_handler=skip_if_blank,
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(keys, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        if not refused:
-            raise
-        row = refused[0]
-        match = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode()), block.data)
-        line = block.line_at(match.start() if match else 0)
-        raise InputError(
-            f"line {line} should have {row.expected_columns} fields and has {row.actual_columns}: "
-            f"{row.text[:60]!r}; mend it, or give --delimiter or --skip"
-        ) from None
-    arrays = list(map(single_chunk, table.columns))
-    for number, (name, text) in enumerate(zip(dialect.names, arrays, strict=True), 1):
-        if name is None and pc.match_substring_regex(text, r"\S").true_count:
-            raise InputError(f"column {number} has values but no name; name it, or give --header")
-    named = sum(name is not None for name in dialect.names)
-    return pa.record_batch(arrays[:named], keys[:named])
-
-
-def _as_mask(flags: pa.Array) -> NDArray[np.bool]:
-    return np.asarray(flags.fill_null(False), bool)
-
-
-def _starts_with_numbers(cells: pa.RecordBatch, name: str) -> bool:
-    """Whether every row starts with a number or a date, and so is no header, total or gap."""
-    first = cells.column(0)
-    is_full = name > _PAST_NUMBERS and not first.null_count
-    return is_full and not pc.greater(first, _PAST_NUMBERS).true_count
-
-
-def _without_headers(cells: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
-    """Drops the header where it comes again, as in files that were joined end to end."""
-    is_header = np.full(len(cells), len(names) > 1)
-    for name, text in zip(names, cells.columns, strict=True):
-        is_header &= _as_mask(pc.equal(text, name))
-        if not is_header.any():
-            return cells
-    return cells.filter(~is_header)
-
-
-def _empty_rows(cells: pa.RecordBatch) -> NDArray[np.bool]:
-    """The rows of bare delimiters."""
-    empty = np.ones(len(cells), bool)
-    for text in cells.columns:
-        empty &= _as_mask(text.is_null())
-        if not empty.any():
-            break
-    return empty
-
-
-def _total_rows(cells: pa.RecordBatch) -> NDArray[np.bool]:
-    """The rows that start with a label such as Total and go on with a number."""
-    rows = _as_mask(pc.match_substring_regex(cells.column(0), _TOTALS))
-    if rows.any():
-        numbers = (pc.match_substring_regex(text, r"^\W*\d") for text in cells.columns)
-        rows &= reduce(np.logical_or, map(_as_mask, numbers))
-    return rows
-
-
-def _standardized(blocks: Iterator[Block], dialect: Dialect, escape: str | None) -> Iterator[Block]:
-    """Rewrites padding and escapes, which block splitting cannot see through, on one core."""
-    if (first := next(blocks, None)) is None:
-        return
-    current = first
-
-    def lines() -> Iterator[str]:
-        nonlocal current
-        for current in chain([first], blocks):
-            yield from io.StringIO(current.text(), newline="")
-
-    def lines_before(count: int) -> int:
-        return first.lines_before() + count
-
-    done = 0
-    reader = csv.reader(
-        lines(),
-        delimiter=dialect.delimiter,
-        escapechar=escape,
-        skipinitialspace=dialect.padded,
-        strict=True,
-    )
-    while True:
-        out = io.StringIO(newline="")
-        writer = csv.writer(out, delimiter=dialect.delimiter)
-        try:
-            for row in reader:
-                writer.writerow(row)
-                if out.tell() >= block_size(len(row)):
-                    break
-        except csv.Error as error:
-            line = lines_before(reader.line_num)
-            raise InputError(f"line {line}: {error}; {_QUOTE_REMEDY}") from None
-        if not out.tell():
-            return
-        yield Block(
-            bytearray(out.getvalue(), "utf-8"), partial(lines_before, done), current.progress
-        )
-        done = reader.line_num

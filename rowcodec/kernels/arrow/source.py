@@ -125,11 +125,8 @@ def _run_of(column: Column, position: Int, width: int) -> Int:
 
 def _scalar_at(site: Site, index: Int, unless_null: Callable[[Operand], Int]) -> Int | Span:
     """`unless_null` zeroes a number or a size before any check, since a null may hide garbage."""
-    column, (buffers, width, _), primitive = (
-        Column(site.entry),
-        site.form.physical,
-        site.form.primitive,
-    )
+    column, primitive = Column(site.entry), site.form.primitive
+    buffers, width, _ = site.form.physical
     if buffers is Buffers.VIEWS:
         view = column.values + index * VIEW_SIZE
         return _viewed_bytes(site, view, unless_null(view.load(4, signed=False)))

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from rowcodec.errors import Refusal, RowCodecError
-from rowcodec.kernels.objects.forms import KEYED_SHAPES, Shape, shape_of
+from rowcodec.kernels.objects.forms import KEYED_SHAPES, Shape, plain_kind, shape_of
 from rowcodec.kernels.objects.keyed import ORDERED_KINDS
 from rowcodec.kernels.objects.raw_view import materialize
-from rowcodec.layout.frames import MAX_ROW_SIZE, POINTER_WIDTH
-from rowcodec.schema.primitives import Kind, Primitive
+from rowcodec.layout.frames import POINTER_WIDTH
+from rowcodec.schema.numpy_types import number_dtype
 from rowcodec.schema.snapshot import field_names
-from rowcodec.schema.tree import Field, Scalar
+from rowcodec.schema.tree import MAX_ROW_SIZE, Field, Scalar
 from rowcodec.schema.values import is_missing, packer
 from rowcodec.schema.wording import mismatch, shown
 
@@ -99,16 +99,9 @@ def _sequence(cls: type, field: Field, value: Any) -> Any:
     return cls(value.tolist() if is_exact_as_list else value)
 
 
-def dtype_of(primitive: Primitive) -> np.dtype[Any]:
-    if primitive.kind is Kind.BOOL:
-        return np.dtype(bool)
-    letter = "f" if primitive.kind is Kind.FLOAT else "i" if primitive.signed else "u"
-    return np.dtype(f"{letter}{primitive.width}")
-
-
 def _array(field: Any, value: Any) -> Any:
     scalar = field.type.element.type
-    dtype = dtype_of(scalar.primitive)
+    dtype = number_dtype(scalar.primitive)
     if type(value) in (np.ndarray, np.memmap):
         if value.ndim != 1:
             raise Refusal(f"expected an array of one dimension, got the shape {value.shape}")
@@ -138,11 +131,6 @@ _ADAPTERS: dict[Shape, Callable[[Any, Any], Any]] = {
 }
 
 
-def _plain_kind(field: Field) -> Kind | None:
-    is_plain = shape_of(field) is Shape.SCALAR and field.converter is None
-    return field.type.primitive.kind if is_plain and isinstance(field.type, Scalar) else None
-
-
 def _distinct(field: Field, round_trip: RoundTrip, values: list[Any]) -> list[tuple[bytes, Any]]:
     """Each value's bytes and decoded form, which must differ from all the others'."""
     try:
@@ -167,7 +155,7 @@ def _sorted_elements(field: Field, round_trip: RoundTrip, value: Any) -> list[An
     (element,), items = field.children, list(value)
     if len(items) < 2:
         return items
-    kind, results = _plain_kind(element), _distinct(element, round_trip, items)
+    kind, results = plain_kind(element), _distinct(element, round_trip, items)
     ranks = [
         (decoded is not None, decoded if kind in ORDERED_KINDS else stored)
         for stored, decoded in results

@@ -44,7 +44,7 @@ from rowcodec.kernels.objects.source import ObjectSource
 from rowcodec.kernels.output import Output
 from rowcodec.kernels.plan import Step
 from rowcodec.kernels.writer import Writer
-from rowcodec.layout.frames import MAX_ROW_SIZE
+from rowcodec.schema.tree import MAX_ROW_SIZE
 
 _STACK_CAPACITY, _HEADROOM = 2048, 128
 

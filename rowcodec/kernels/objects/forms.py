@@ -59,6 +59,7 @@ class Form:
     shape: Shape
     holder: Holder
     primitive: Primitive | None
+    plain_kind: Kind | None
     has_converter: bool
     has_finish: bool
     has_other_zone: bool
@@ -180,6 +181,7 @@ def _form_of(field: Field, holder: Holder) -> Form:
         shape_of(field),
         holder,
         primitive=scalar.primitive if scalar else None,
+        plain_kind=plain_kind(field),
         has_converter=field.converter is not None,
         has_finish=isinstance(kind, Struct) and kind.finish is not None,
         is_flag=bool(field.converter and field.converter.flag),
@@ -190,3 +192,9 @@ def _form_of(field: Field, holder: Holder) -> Form:
             scalar and scalar.zone not in (None, "UTC") and scalar.primitive.tick > 1
         ),
     )
+
+
+def plain_kind(field: Field) -> Kind | None:
+    """The kind of a scalar that Python holds as it is stored."""
+    is_plain = shape_of(field) is Shape.SCALAR and field.converter is None
+    return field.type.primitive.kind if is_plain and isinstance(field.type, Scalar) else None

@@ -60,13 +60,8 @@ _DISTINCT_TYPES = {
 _ANY_TYPE, _NO_TYPE = 0, NONE
 
 
-def _plain_kind(form: Form) -> Kind | None:
-    is_plain = form.shape is Shape.SCALAR and not form.has_converter
-    return form.primitive.kind if is_plain and form.primitive else None
-
-
 def _distinct_type(form: Form) -> int:
-    kind = _plain_kind(form)
+    kind = form.plain_kind
     return id(_DISTINCT_TYPES[kind]) if kind in _DISTINCT_TYPES else _NO_TYPE
 
 
@@ -76,7 +71,7 @@ def is_sorted_as_bytes(site: Site) -> bool:
         return False
     element = site.child(0).step
     is_simple = element.width is not None and not element.nullable
-    return site.form.bytes_decide and is_simple and _plain_kind(element.form) not in ORDERED_KINDS
+    return site.form.bytes_decide and is_simple and element.form.plain_kind not in ORDERED_KINDS
 
 
 def set_elements(site: Site, value: Object, other: Label) -> Object:
@@ -86,7 +81,7 @@ def set_elements(site: Site, value: Object, other: Label) -> Object:
     if is_sorted_as_bytes(site):
         with owning(new_reference(value)):
             return hold(site.context, made(site, call_library("PySequence_List", value)))
-    if _plain_kind(element) not in ORDERED_KINDS:
+    if element.plain_kind not in ORDERED_KINDS:
         other.jump()
     arguments = site.context.address, site.node, value, _distinct_type(element)
     return checked(call(_sort_set, _sort_set, *arguments))

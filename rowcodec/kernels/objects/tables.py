@@ -15,7 +15,7 @@ from rowcodec.jit.cpython import require_supported_platform
 from rowcodec.jit.records import address_of
 from rowcodec.jit.values import WORD
 from rowcodec.kernels.dictionary import StoredTable, dictionary_data
-from rowcodec.kernels.objects.adapters import RoundTrip, adapter, dtype_of
+from rowcodec.kernels.objects.adapters import RoundTrip, adapter
 from rowcodec.kernels.objects.forms import (
     FLAGS_KEPT,
     Entry,
@@ -26,6 +26,7 @@ from rowcodec.kernels.objects.forms import (
     late_defaults,
 )
 from rowcodec.kernels.plan import Node, Plan
+from rowcodec.schema.numpy_types import number_dtype
 from rowcodec.schema.temporal import tzinfo_of
 from rowcodec.schema.tree import Converter, Field, Scalar, Struct
 from rowcodec.schema.values import describe, packer, unpacker
@@ -58,7 +59,7 @@ class ObjectTable:
 
 def _class_of(field: Any, form: Form) -> object:
     if form.shape is Shape.NDARRAY:
-        return dtype_of(field.type.element.type.primitive)
+        return number_dtype(field.type.element.type.primitive)
     return getattr(field.type, "cls", None)
 
 

@@ -23,6 +23,7 @@ from rowcodec.jit.pyobjects import (
 )
 from rowcodec.jit.pyscalars import make_int, read_int
 from rowcodec.jit.values import WORD, Address, Int, lift
+from rowcodec.kernels.containers import Container, open_arrays
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.members import Position
 from rowcodec.kernels.objects.calls import made
@@ -32,7 +33,7 @@ from rowcodec.kernels.objects.running import Bound, bound, running
 from rowcodec.kernels.objects.sink import ObjectSink
 from rowcodec.kernels.output import NullBits
 from rowcodec.kernels.plan import Step
-from rowcodec.kernels.reader import Container, open_arrays, read_slot
+from rowcodec.kernels.reader import read_slot
 from rowcodec.kernels.versions import Cases, read_row, root_site
 from rowcodec.kernels.writer import Writer
 

@@ -26,10 +26,10 @@ from rowcodec.files.format import (
     Trailer,
 )
 from rowcodec.files.pages import Pages, build_pages, page_bounds
-from rowcodec.files.sink import Sink
 from rowcodec.files.statistics import entry_type, key_width
-from rowcodec.files.storage import Storage
-from rowcodec.files.summaries import Summarizer
+from rowcodec.files.writing.sink import Sink
+from rowcodec.files.writing.storage import Storage
+from rowcodec.files.writing.summaries import Summarizer
 from rowcodec.kernels.arrow.physical import VIEW_SIZE
 from rowcodec.kernels.faults import OutsideHint
 from rowcodec.layout.rules import lay_out

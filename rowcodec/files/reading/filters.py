@@ -15,9 +15,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rowcodec.errors import SchemaError
-from rowcodec.files.part import Part
+from rowcodec.files.reading.part import Part
 from rowcodec.files.statistics import PREFIX, Key, is_nan, key_of, key_width
-from rowcodec.schema.fit import known_values
+from rowcodec.schema.arrow_arrays import known_values
 from rowcodec.schema.primitives import TEMPORAL, VARIABLE, Kind, Primitive, primitive_of
 from rowcodec.schema.tree import Field, Scalar
 from rowcodec.schema.wording import shown

@@ -5,11 +5,11 @@ from __future__ import annotations
 from types import TracebackType
 from typing import Any, Self
 
-from rowcodec.files.assembly import Options
-from rowcodec.files.drafts import start_draft
 from rowcodec.files.format import Compression
-from rowcodec.files.intake import Intake, with_schema
 from rowcodec.files.locations import Location, PathLike
+from rowcodec.files.writing.assembly import Options
+from rowcodec.files.writing.drafts import start_draft
+from rowcodec.files.writing.intake import Intake, with_schema
 
 
 class Writer:

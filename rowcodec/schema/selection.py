@@ -6,22 +6,14 @@ import difflib
 from collections.abc import Callable, Sequence
 
 import attrs
-import pyarrow as pa
 
 from rowcodec.errors import SchemaError
-from rowcodec.kernels.plan import identity
 from rowcodec.schema.arrow_types import plain_type, with_children
-from rowcodec.schema.tree import Field, List, Match, Struct, as_nullable
+from rowcodec.schema.tree import Field, List, Match, Struct, as_nullable, holder_of, identity
 from rowcodec.schema.wording import shown
 
 EncodeRow = Callable[[Field, object], bytes]
 """Writes a value as a row of the given root, with no header."""
-
-
-def holder_of(*fields: Field) -> Field:
-    """A root that has just these fields, and whose values are tuples."""
-    arrow = pa.field("", pa.struct([field.arrow for field in fields]), nullable=False)
-    return Field("", Struct(fields, tuple), False, arrow)
 
 
 def _require_plain_default(field: Field) -> None:

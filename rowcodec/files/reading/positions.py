@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rowcodec.errors import BadOption
 from rowcodec.files.format import Integers
-from rowcodec.files.snapshot import Snapshot
+from rowcodec.files.reading.snapshot import Snapshot
 from rowcodec.schema.wording import shown
 
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from rowcodec.drivers.parallel import in_order
 from rowcodec.drivers.tasks import even_share, task_bytes
-from rowcodec.files.filters import Filter
 from rowcodec.files.format import Integers
-from rowcodec.files.part import Located, Part
-from rowcodec.files.positions import Selection
-from rowcodec.files.snapshot import Snapshot
+from rowcodec.files.reading.filters import Filter
+from rowcodec.files.reading.part import Located, Part
+from rowcodec.files.reading.positions import Selection
+from rowcodec.files.reading.snapshot import Snapshot
 from rowcodec.kernels.faults import NO_ROW
 
 _SPARSE = 16

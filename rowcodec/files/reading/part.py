@@ -25,17 +25,16 @@ from rowcodec.files.format import (
     damaged,
 )
 from rowcodec.files.locations import Location
-from rowcodec.files.memo import Memo
 from rowcodec.files.pages import decompress_into, row_ranges
-from rowcodec.files.sources import open_source
+from rowcodec.files.reading.memo import Memo
+from rowcodec.files.reading.sources import open_source
+from rowcodec.files.reading.stored_schema import read_schema
 from rowcodec.files.statistics import entry_type, key_width
-from rowcodec.files.stored_schema import read_schema
 from rowcodec.jit.cpython import require_supported_platform
 from rowcodec.jit.records import address_of
 from rowcodec.kernels.rows import Rows
-from rowcodec.layout.frames import MAX_ROW_SIZE
 from rowcodec.schema.from_arrow import root_from_arrow
-from rowcodec.schema.tree import Field, List, Map, Scalar
+from rowcodec.schema.tree import MAX_ROW_SIZE, Field, List, Map, Scalar
 
 _OFFSET_PAIR = struct.Struct("<II")
 _CACHED_SCHEMAS = 32

@@ -3,40 +3,36 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import attrs
-import numpy as np
 import pyarrow as pa
 
 from rowcodec.drivers.parallel import in_order
 from rowcodec.files.format import MAX_LAYOUTS
-from rowcodec.files.survey import with_few_repeats
-from rowcodec.kernels.selection import holder_of
-from rowcodec.schema.arrow_types import plain_type
-from rowcodec.schema.fit import used_bytes
+from rowcodec.files.writing.sampling import (
+    column_of,
+    distinct_values,
+    sample_of,
+    span_of,
+    values_of,
+)
 from rowcodec.schema.from_arrow import field_from_arrow
-from rowcodec.schema.hints import NUMBERS, with_hints, without_hints
+from rowcodec.schema.hints import BYTE_CODES, INTEGERS, with_hints, without_hints
 from rowcodec.schema.limits import Limits
-from rowcodec.schema.primitives import INTEGRAL, VARIABLE, Kind, Primitive, primitive_of
-from rowcodec.schema.tree import Field, Scalar
+from rowcodec.schema.primitives import INTEGRAL, VARIABLE, Primitive
+from rowcodec.schema.tree import Field, Scalar, holder_of
 
 CARDINALITY = b"rowcodec.cardinality"
 
-_MOST_VALUES = 256
 _LONGEST_VALUE = 1024
 _FEWEST_ROWS = 256
 """Fewer rows than this say too little, and save too little to be worth a kernel of their own."""
 _FEWEST_SAMPLED = 1024
-_SAMPLED_RUNS = 16
 _FEWEST_REPEATS = 4
 _RARE = 3
 """A sample with a value as rare as this has probably missed others."""
 _LOOKAHEAD_ROWS, _FIRST_LOOK_ROWS = 2**19, 2**14
 _HEADROOM = 2
-_CLIMB = 1000
-"""How many times as far again a column that rises through the first rows may go."""
-_INTEGERS = sorted((p for p in NUMBERS.values() if p.kind is Kind.INT), key=lambda p: p.width)
 
 
 class Storage:
@@ -55,7 +51,7 @@ class Storage:
         """Choose the first layout, from the first rows or from all."""
         names = {field.name for field in self.layouts[0].children if _is_open_to_hints(field)}
         table = table.select([at for at, name in enumerate(table.column_names) if name in names])
-        sample = _sample(table, max(math.ceil(len(table) * self._sample_rate), _FEWEST_SAMPLED))
+        sample = sample_of(table, max(math.ceil(len(table) * self._sample_rate), _FEWEST_SAMPLED))
         guesses = [_guess(field, sample, is_all) for field in self.layouts[0].children]
         fields = [field for field, _ in guesses]
         # A value that the sample missed costs far less now than once encoding has begun.
@@ -109,7 +105,7 @@ class Storage:
         if grown := _grown(field, table):
             return grown
         if scalar.narrowed and _holds(
-            scalar.narrowed, _span(scalar.primitive, _values(field, table))
+            scalar.narrowed, span_of(scalar.primitive, values_of(field, table))
         ):
             return field
         nothing_is_written = len(self.layouts) == 1 and not self._layout_is_used
@@ -166,25 +162,19 @@ def _grown(field: Field, table: pa.Table) -> Field | None:
     if not isinstance(field.type, Scalar) or field.type.known is None:
         return None
     known = field.type.known
-    for chunk in _column(table, field.name).chunks:
+    for chunk in column_of(table, field.name).chunks:
         # A column with too many values usually shows it early.
         for piece in filter(len, (chunk[:_FIRST_LOOK_ROWS], chunk[_FIRST_LOOK_ROWS:])):
-            values = _distinct(field, piece)
+            values = distinct_values(field, piece)
             if values is None or (grown := _dictionary(known, values)) is None:
                 return None
             known = grown
     return field if known == field.type.known else _hinted(field, known=known)
 
 
-def _distinct(field: Field, array: pa.Array) -> pa.Array | None:
-    fewer = with_few_repeats(array, _MOST_VALUES)
-    values = None if fewer is None else _values(field, pa.table({field.name: fewer}))
-    return None if values is None else values.unique()
-
-
 def _as_narrow(field: Field, table: pa.Table) -> Field:
     assert isinstance(field.type, Scalar)
-    return _hinted(field, _narrowest(field.type.primitive, _values(field, table)))
+    return _hinted(field, _narrowest(field.type.primitive, values_of(field, table)))
 
 
 def _plain(field: Field) -> Field:
@@ -195,20 +185,6 @@ def _plain(field: Field) -> Field:
     return field_from_arrow(without_hints(field.arrow), f"$.{field.name}", 1, Limits())
 
 
-def _sample(table: pa.Table, count: int) -> pa.Table:
-    """About `count` rows, in runs from the table's first row to its last."""
-    if count >= len(table):
-        return table
-    run = -(-count // _SAMPLED_RUNS)
-    starts = np.linspace(0, len(table) - run, _SAMPLED_RUNS, dtype=np.int64)
-    sample = pa.concat_tables([table.slice(start, run) for start in starts])
-    try:
-        sample.validate(full=True)
-        return sample.combine_chunks()
-    except pa.ArrowException:
-        return sample  # Its columns are judged one by one.
-
-
 def _guess(field: Field, sample: pa.Table, is_all: bool) -> tuple[Field, bool]:
     """The field with its first hint, and whether that is a dictionary that may lack values."""
     if not _is_open_to_hints(field):
@@ -216,7 +192,7 @@ def _guess(field: Field, sample: pa.Table, is_all: bool) -> tuple[Field, bool]:
     assert isinstance(field.type, Scalar)
     primitive, few = field.type.primitive, _has_few_values(field, sample)
     is_settled = len(sample) < _FEWEST_ROWS or (few is False and primitive.kind not in INTEGRAL)
-    values = None if is_settled and not few else _values(field, sample)
+    values = None if is_settled and not few else values_of(field, sample)
     if values is None:
         return field, False
     narrowed = _narrowest(primitive, values, is_all) if len(sample) >= _FEWEST_ROWS else None
@@ -231,64 +207,27 @@ def _guess(field: Field, sample: pa.Table, is_all: bool) -> tuple[Field, bool]:
     return _hinted(field, narrowed=narrowed), False
 
 
-def _column(table: pa.Table, name: str) -> pa.ChunkedArray:
-    """Empty if the name is absent or repeated, which the codec will report."""
-    position = table.schema.get_field_index(name)
-    return pa.chunked_array([], pa.null()) if position < 0 else table.column(position)
-
-
 def _has_few_values(field: Field, table: pa.Table) -> bool | None:
     """What the user says of a column's cardinality; None if nothing that we understand."""
     claim = (field.arrow.metadata or {}).get(CARDINALITY, b"").strip().lower()
     if claim in (b"low", b"high"):
         return bool(claim == b"low")
     try:
-        return float(claim) <= _MOST_VALUES
+        return float(claim) <= BYTE_CODES
     except ValueError:
-        kinds = field.arrow.type, _column(table, field.name).type
+        kinds = field.arrow.type, column_of(table, field.name).type
         return any(map(pa.types.is_dictionary, kinds)) or None
-
-
-def _values(field: Field, table: pa.Table) -> pa.Array | None:
-    """The bytes of a column's values but null; None for data that the codec must judge."""
-    assert isinstance(field.type, Scalar)
-    primitive, column = field.type.primitive, _column(table, field.name)
-    try:
-        column.validate(full=True)  # Arrow's kernels trust their input.
-        array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        if array.type != field.arrow.type and primitive_of(plain_type(array.type)) != primitive:
-            array = array.cast(plain_type(field.arrow.type))
-        values = used_bytes(array, primitive)
-    except pa.ArrowException:
-        return None
-    return values.drop_null() if values.null_count else values
 
 
 def _dictionary(known: tuple[bytes, ...], distinct: pa.Array) -> tuple[bytes, ...] | None:
     """`known` and then the new values; None if they do not belong in a dictionary."""
-    if len(distinct) > max(_MOST_VALUES, len(known)):
+    if len(distinct) > max(BYTE_CODES, len(known)):
         return None
     grown = tuple(dict.fromkeys((*known, *distinct.to_pylist())))
     added = grown[len(known) :]
-    if added and (len(grown) > _MOST_VALUES or max(map(len, added)) > _LONGEST_VALUE):
+    if added and (len(grown) > BYTE_CODES or max(map(len, added)) > _LONGEST_VALUE):
         return None
     return grown
-
-
-def _span(
-    primitive: Primitive, values: pa.Array | None, is_all: bool = True
-) -> tuple[int, int] | None:
-    """The least and greatest integer. Of a wide one only the low word is read: it is a guess."""
-    if primitive.kind not in INTEGRAL or values is None or not len(values):
-        return None
-    width = primitive.width
-    kind = f"{'i' if primitive.signed else 'u'}{min(width, 8)}"
-    numbers: Any = np.ndarray(
-        len(values), kind, values.buffers()[1], values.offset * width, (width,)
-    )
-    least, greatest = int(numbers.min()), int(numbers.max())
-    rises = not is_all and (numbers[:-1] <= numbers[1:]).all()
-    return least, greatest + (greatest - least) * _CLIMB * int(rises)
 
 
 def _holds(number: Primitive, span: tuple[int, int] | None, headroom: int = 1) -> bool:
@@ -301,6 +240,6 @@ def _holds(number: Primitive, span: tuple[int, int] | None, headroom: int = 1) -
 def _narrowest(
     primitive: Primitive, values: pa.Array | None, is_all: bool = True
 ) -> Primitive | None:
-    span = _span(primitive, values, is_all)
-    narrower = (number for number in _INTEGERS if span and number.width < primitive.width)
+    span = span_of(primitive, values, is_all)
+    narrower = (number for number in INTEGERS if span and number.width < primitive.width)
     return next((number for number in narrower if _holds(number, span, _HEADROOM)), None)

@@ -12,10 +12,10 @@ import pyarrow as pa
 from rowcodec.drivers.tasks import thread_count
 from rowcodec.errors import DecodeError
 from rowcodec.files.locations import Location, PathLike
-from rowcodec.files.part import Part
-from rowcodec.files.positions import row_numbers
-from rowcodec.files.scan import Scan
-from rowcodec.files.snapshot import Access, Snapshot
+from rowcodec.files.reading.part import Part
+from rowcodec.files.reading.positions import row_numbers
+from rowcodec.files.reading.scan import Scan
+from rowcodec.files.reading.snapshot import Access, Snapshot
 
 T = TypeVar("T")
 

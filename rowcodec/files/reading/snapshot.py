@@ -15,9 +15,9 @@ import pyarrow as pa
 from rowcodec.drivers.decoder import Decoder
 from rowcodec.errors import SchemaError
 from rowcodec.files.format import ROW_LAYOUT, Integers
-from rowcodec.files.lookup import Directory, Shortcut
-from rowcodec.files.memo import Memo
-from rowcodec.files.part import Part
+from rowcodec.files.reading.lookup import Directory, Shortcut
+from rowcodec.files.reading.memo import Memo
+from rowcodec.files.reading.part import Part
 from rowcodec.files.records import bare_schema, record_codec
 from rowcodec.jit.memory import ANY_ADDRESS
 from rowcodec.jit.records import address_of

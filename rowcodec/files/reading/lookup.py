@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from rowcodec.files.format import BLOCK_SIZE, ROW_OFFSET, Integers
-from rowcodec.files.part import Part
-from rowcodec.files.sources import MappedSource
+from rowcodec.files.reading.part import Part
+from rowcodec.files.reading.sources import MappedSource
 from rowcodec.jit.builtin import Binding, bound_data, lazy_builtin
 from rowcodec.jit.engine import compiled
 from rowcodec.jit.flow import (

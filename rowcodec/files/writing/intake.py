@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from rowcodec.codec import Codec
 from rowcodec.errors import EncodeError, SchemaError
-from rowcodec.files.assembly import Assembly, Options, size_of
-from rowcodec.files.categories import Categories
-from rowcodec.files.drafts import LocalDraft, RemoteDraft
 from rowcodec.files.records import bare_schema, record_codec
-from rowcodec.files.sink import Sink
-from rowcodec.files.storage import Storage
+from rowcodec.files.writing.assembly import Assembly, Options, size_of
+from rowcodec.files.writing.categories import Categories
+from rowcodec.files.writing.drafts import LocalDraft, RemoteDraft
+from rowcodec.files.writing.sink import Sink
+from rowcodec.files.writing.storage import Storage
 from rowcodec.jit.cpython import require_supported_platform
 from rowcodec.schema.from_arrow import root_from_arrow, schema_of
 from rowcodec.schema.streams import stream_of
@@ -115,12 +115,8 @@ class Intake(Generic[Draft]):
 
     def write(self, data: Any, is_last: bool = False) -> None:
         self._require_open()
-        held, count, size, mark = (
-            self._held,
-            len(self._held),
-            self._held_bytes,
-            self._assembly.mark(),
-        )
+        held, count, size = self._held, len(self._held), self._held_bytes
+        mark = self._assembly.mark()
         self._position = 0
         try:
             self._add(data, is_last)

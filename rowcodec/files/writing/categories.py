@@ -11,8 +11,8 @@ import attrs
 import pyarrow as pa
 
 from rowcodec.errors import EncodeError
+from rowcodec.schema.arrow_arrays import known_values
 from rowcodec.schema.arrow_types import plain_type, value_type, with_children
-from rowcodec.schema.fit import known_values
 from rowcodec.schema.hints import with_hints, without_hints
 from rowcodec.schema.primitives import Kind, primitive_of
 from rowcodec.schema.tree import Field, Scalar

@@ -1,0 +1,1 @@
+"""Reading row files: by row number, in batches and as a scan."""
