@@ -97,7 +97,8 @@ def pack(
     while True:
         tables = inputs.tables(report)
         next(tables)  # which is empty
-        schema, plan, rows = inputs.schema, inputs.plan, 0
+        # In this order, as a thread of the last attempt may still be changing both.
+        plan, schema, rows = inputs.plan, inputs.schema, 0
         try:
             with rowcodec.Writer(
                 output, schema, overwrite=overwrite, compression=compression

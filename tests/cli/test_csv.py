@@ -10,9 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowcodec.cli.options import InputError
+from rowcodec.cli.options import InputError, Options
 from rowcodec.cli.readers import blocks
+from rowcodec.cli.readers.columns import Column
 from rowcodec.cli.readers.quotes import Oddity, after_last_record, first_bad_quote, oddities
+from rowcodec.cli.readers.readings import readings_of_cells
 from tests.cli.conftest import pack_text
 
 CLEAN = "id,name,price,day\n1,Zoë,1234.5,2024-01-31\n2,Bob,-0.25,2024-02-01\n3,Cy,7,2024-12-25\n"
@@ -270,3 +272,30 @@ def test_quotes_are_found_as_the_csv_module_finds_them(text, seen, shift):
     assert fault is None
     cut = after_last_record(bytearray(text[:seen], "ascii"), ",")
     assert parsed(text[:cut]) + parsed(text[cut:]) == rows
+
+
+@pytest.mark.parametrize(("typed", "count"), [("1,1.50\n1,NA\n", 30), ("1,31.01.2024\n", 20)])
+def test_a_column_that_is_empty_then_typed_then_text_keeps_its_text(small_blocks, typed, count):
+    for empty in range(10, 120, 7):
+        lines = "1,\n" * empty + typed * count + "1,abc\n" * 100
+        found = pack_text("id,code\n" + lines)[0]["code"].to_pylist()
+        assert found == [line[2:] or None for line in lines.split()]
+
+
+def test_a_plan_never_comes_back():
+    column = Column("x", readings_of_cells(Options()), in_csv=True)
+    plans = [column.plan]
+    for cell in "1.5", "abc":
+        column.read(pa.array([cell]))
+        plans.append(column.plan)
+    assert len(set(plans)) == 3
+
+
+def test_two_spellings_of_a_float_are_noted_past_the_sample():
+    lines = [f"{'1.10' if n == 900 else '1.1'},{'x' * 100}\n" for n in range(1000)]
+    assert "1.1 and 1.10" in pack_text("version,text\n" + "".join(lines))[1]
+
+
+def test_totals_with_a_leading_space():
+    table, _ = pack_text("id,n\n1,2\n2,3\n Total,5\n", "--totals", "drop")
+    assert table.to_pydict() == {"id": [1, 2], "n": [2, 3]}

@@ -1,11 +1,13 @@
 import json
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
-from rowcodec.cli.options import InputError
+from rowcodec.cli.options import InputError, Options
 from rowcodec.cli.readers import json_shape
+from rowcodec.cli.readers.ndjson import NdjsonReader
 from tests.cli.conftest import pack_text
 
 RECORDS = [
@@ -91,3 +93,24 @@ def test_an_object_used_as_a_map_is_refused_before_it_fills_memory(monkeypatch):
     monkeypatch.setattr(json_shape, "MAX_CELLS", 10_000)
     with pytest.raises(InputError, match=r"too many different keys.*--type m=string"):
         pack_json("".join(f'{{"m": {{"k{n}": 1}}}}\n' for n in range(200)))
+
+
+def test_empty_objects_before_the_first_key():
+    long = "x" * 300_000
+    assert pack_json("{}\n" + json.dumps({"a": long}))["a"].to_pylist() == [None, long]
+    with pytest.raises(InputError, match="no keys"):
+        pack_json("{}\n{}\n")
+
+
+def test_keys_keep_the_order_of_the_file_whichever_thread_is_first(small_blocks):
+    lines = "".join('{"k0": 1}\n' * 20 + f'{{"k{n}": 1}}\n' for n in range(30))
+    assert pack_json(lines).column_names == [f"k{n}" for n in range(30)]
+
+
+def test_a_block_that_was_cut_before_many_keys_came_is_taken_in_pieces(monkeypatch):
+    monkeypatch.setattr(json_shape, "MAX_CELLS", 3_000_000)
+    path = Path("in.jsonl")
+    path.write_text('{"k0":1}\n' * 5000 + "".join(f'{{"k{n % 100}":1}}\n' for n in range(200_000)))
+    tables = [part.table for part in NdjsonReader(Options()).read(path)]
+    assert sum(map(len, tables)) == 205_000
+    assert max(len(table) * table.num_columns for table in tables) <= json_shape.MAX_CELLS

@@ -42,14 +42,14 @@ class Block:
         end = cut(self.data[: HEAD_SIZE // 2]) or len(self.data)
         return Block(self.data[:end], self.lines_before)
 
-    def pieces(self) -> Iterator["Block"]:
-        """At least one smaller block of whole lines."""
-        start = 0
-        while True:
-            end = self.data.find(b"\n", start + 4 * HEAD_SIZE) + 1 or len(self.data)
-            yield Block(self.data[start:end], partial(self._lines_before, start))
-            if (start := end) == len(self.data):
-                return
+    def pieces(self, cut: Callable[[bytearray], int]) -> Iterator["Block"]:
+        """The same records in small blocks."""
+        start, size = 0, 4 * HEAD_SIZE
+        while data := self.data[start : start + size]:
+            end = cut(data) or (len(data) if len(data) < size else 0)
+            if end:
+                yield Block(data[:end], partial(self._lines_before, start))
+            start, size = start + end, 4 * HEAD_SIZE if end else 2 * size
 
     def require_utf8(self) -> None:
         offsets = pa.py_buffer(np.array([0, len(self.data)], np.int32))

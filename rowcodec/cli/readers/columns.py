@@ -20,6 +20,7 @@ from rowcodec.cli.readers.readings import (
 
 MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 _PROBE = 8  # values that rule out most readings, before a whole block is tried
+_TWIN_VALUES = 1000
 _LOOKS_TYPED = re.compile(r"\W{0,3}\d([\W\d]|[eET](?=\d))*+\w{0,3}")
 _MAY_BE_TYPED = re.compile(r"\d|^(true|false|[+-]?(nan|inf))", re.IGNORECASE)
 _FRACTION = r"\.|,|[eE][+-]"
@@ -45,6 +46,7 @@ class Column:
         self._delimiter = delimiter
         self._lock = threading.Lock()
         self._has_values = False
+        self._changes = 0
         self._disputed: str | None = None
         self._misfit: str | None = None
         self._has_fractions = not in_csv
@@ -56,6 +58,18 @@ class Column:
     def reading(self) -> Reading:
         """The best reading. A column that has had no value yet is text, unless it has a type."""
         return self._readings[0] if self._has_values or self._readings[0].chosen else TEXT
+
+    @property
+    def plan(self) -> tuple[int, Reading]:
+        """Never the same twice, though a column that had no value can be text once more."""
+        return self._changes, self.reading
+
+    def note_twins(self, text: pa.Array, values: pa.Array) -> None:
+        """Look for two spellings of one float among the first values of a block."""
+        if self._twins is None and values.type == pa.float64() and not self.reading.chosen:
+            present = text.filter(values.is_valid()) if values.null_count else text
+            present = self._without_blanks(present[:_TWIN_VALUES])
+            self._twins = _twins(present, values.drop_null()[:_TWIN_VALUES])
 
     def read(self, text: pa.Array) -> pa.Array:
         """The values of one block. `reading` changes if they do not fit it."""
@@ -108,11 +122,12 @@ class Column:
         if _is_guessed_float(best) and not self._has_fractions:
             self._has_fractions = bool(pc.match_substring_regex(present, _FRACTION).true_count)
             if self._has_fractions:
-                self._twins = _twins(present[:1000], values.drop_null()[:1000])
+                self.note_twins(text, values)
             elif self._code is None:
                 self._code = _first(present, pc.match_substring_regex(present, _CODE_OR_NAME))
         if best == TEXT and self._misfit is None:
             self._misfit = _reason_for_text(earlier, present)
+        self._changes += best != earlier
         self._readings = readings
         self._has_values = True
         return text.cast(best.type) if _keeps_text(best) else values
@@ -181,6 +196,8 @@ def _is_guessed_float(reading: Reading) -> bool:
 
 def _twins(text: pa.Array, floats: pa.Array) -> tuple[str, str] | None:
     """Two fractions such as 1.1 and 1.10, which differ if they are versions."""
+    if len(text.unique()) == len(floats.unique()):
+        return None
     spellings: dict[float, str] = {}
     for written, value in zip(text.to_pylist(), floats.to_pylist(), strict=True):
         if "." in written and (first := spellings.setdefault(value, written)) != written:

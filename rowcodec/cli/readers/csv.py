@@ -29,7 +29,6 @@ from rowcodec.cli.readers.other_rows import (
 from rowcodec.cli.readers.quotes import Oddity, after_last_record, oddities
 from rowcodec.cli.readers.readings import (
     DECIMAL_COMMA,
-    Reading,
     readings_of_cells,
     readings_of_type,
 )
@@ -67,8 +66,8 @@ class CsvReader:
         return pa.schema({name: column.reading.type for name, column in self._columns.items()})
 
     @property
-    def plan(self) -> list[Reading]:
-        return [column.reading for column in self._columns.values()]
+    def plan(self) -> object:
+        return [column.plan for column in self._columns.values()]
 
     def conclude(self) -> list[str]:
         notes = [f"{path}: {note}" for path, notes in self._notes.items() for note in notes]
@@ -100,7 +99,7 @@ class CsvReader:
                 )
                 if not any(block is sample for sample in samples):
                     may_type.wait()
-                return self._typed(cells, dialect, columns)
+                return self._typed(cells, dialect, columns, any(block is each for each in first))
 
             # A sample gives the first types, while other threads already split their blocks.
             results = in_parallel(parse, chain(samples, first, blocks))
@@ -133,7 +132,9 @@ class CsvReader:
             self._unguarded = True
         return restored
 
-    def _typed(self, parsed: _Parsed, dialect: Dialect, columns: list[Column]) -> _Parsed:
+    def _typed(
+        self, parsed: _Parsed, dialect: Dialect, columns: list[Column], is_first: bool
+    ) -> _Parsed:
         if not starts_with_numbers(parsed.table, columns[0].name):
             parsed = self._without_other_rows(parsed, dialect, columns)
         arrays, nulls = [], self._options.nulls
@@ -141,6 +142,8 @@ class CsvReader:
             if nulls:
                 text = pc.if_else(pc.is_in(text, pa.array(nulls)), None, text)
             values = column.read(text)
+            if is_first:
+                column.note_twins(text, values)
             may_be_guarded = parsed.has_apostrophes and values.type == pa.string()
             arrays.append(self._restore(values) if may_be_guarded else values)
         return attrs.evolve(parsed, table=pa.table(arrays, [column.name for column in columns]))

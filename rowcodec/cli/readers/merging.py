@@ -44,6 +44,7 @@ def conform(table: pa.Table, schema: pa.Schema, union: bool) -> pa.Table:
     if table.schema == schema:
         return table
     present = set(table.column_names)
+    assert present <= set(schema.names), "a new column changes the plan"
     columns = []
     for field in schema:
         if field.name in present:

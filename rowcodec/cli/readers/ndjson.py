@@ -1,10 +1,8 @@
 """Reads NDJSON files: pyarrow parses the blocks that fit the known types, Python the others."""
 
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain, groupby
 from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
@@ -33,10 +31,10 @@ class NdjsonReader:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._shape = Shape()
-        self._lock = threading.Lock()
         self._schema = pa.schema([])
-        self._native = False
-        """Whether pyarrow reads every type in the schema exactly."""
+        self._native_schema: pa.Schema | None = None
+        """The same, if pyarrow reads every type in it exactly."""
+        self._has_objects = False
         self._size = 0
         self._strings: dict[str, Column] = {}
 
@@ -48,7 +46,7 @@ class NdjsonReader:
 
     @property
     def plan(self) -> object:
-        return self._schema, [column.reading for column in list(self._strings.values())]
+        return self._schema, [column.plan for column in list(self._strings.values())]
 
     def conclude(self) -> list[str]:
         numbers = [note for shape in self._shape.walk() for note in shape.numbers.conclude()]
@@ -58,14 +56,15 @@ class NdjsonReader:
 
     def read(self, path: Path) -> Iterator[Part]:
         with closing(TextFile(path, self._options.encoding)) as file:
-            head = self._parse(file.peek(1).head(after_last_line))
-            yield Part(head[0].table[:0], 0.0)
-            blocks, rows = file.blocks(block_size(self._size), self._cut), 0
-            for part in chain.from_iterable(in_parallel(self._parse, blocks)):
-                rows += part.table.num_rows
-                yield part
-            if not rows:
+            head = self._learn(file.peek(1).head(after_last_line))
+            yield Part(self._typed(head)[:0], 0.0)
+            blocks, self._has_objects = file.blocks(block_size(self._size), self._cut), False
+            for parsed in in_parallel(self._parse, blocks):
+                yield from [parsed] if isinstance(parsed, Part) else self._parse_slowly(parsed)
+            if not self._has_objects:
                 raise InputError("the file is empty: it has no JSON object")
+            if not self._schema.names:
+                raise InputError("the JSON objects have no keys, so they make no columns")
 
     def _cut(self, data: bytearray) -> int:
         # A sparse record of ten bytes still takes a cell in every column.
@@ -76,17 +75,19 @@ class NdjsonReader:
                 return int(ends[most]) + 1
         return after_last_line(data)
 
-    def _parse(self, block: Block) -> list[Part]:
-        if (table := self._parse_known(block)) is not None:
-            tables = [table]
-        else:  # Python is far slower, so it gets only the pieces that need it.
-            tables = [self._parse_known(piece) or self._learn(piece) for piece in block.pieces()]
-        typed = groupby(map(self._typed, tables), lambda table: table.schema)
-        return [Part(pa.concat_tables(alike), block.progress) for _, alike in typed]
+    def _parse(self, block: Block) -> Part | Block:
+        """The block comes back if it needs Python, which takes its keys in the file's order."""
+        table = self._parse_known(block)
+        return block if table is None else Part(self._typed(table), block.progress)
+
+    def _parse_slowly(self, block: Block) -> Iterator[Part]:
+        for piece in block.pieces(self._cut):
+            table = self._parse_known(piece)
+            yield Part(self._typed(self._learn(piece) if table is None else table), block.progress)
 
     def _typed(self, table: pa.Table) -> pa.Table:
-        if len(table) and not table.num_columns:
-            raise InputError("the first JSON objects have no keys, so they make no columns")
+        if len(table):
+            self._has_objects = True
         columns = [
             self._string_column(name).read(single_chunk(values))
             if values.type == pa.string()
@@ -104,10 +105,13 @@ class NdjsonReader:
 
     def _parse_known(self, block: Block) -> pa.Table | None:
         """The block's rows, unless they hold something new or something that pyarrow may round."""
+        schema = self._native_schema
         # Up to pyarrow 25, a bare null crashes the parser at the start of a block, or after its
         # last line end, and is elsewhere read as a row of nulls.
-        if not self._native or not re.match(rb"\s*\{", block.data):
+        if schema is None or not re.match(rb"\s*\{", block.data):
             return None
+        if self._size > _FEW_FIELDS and self._cut(block.data) < after_last_line(block.data):
+            return None  # It was cut before so many keys were known.
         data = block.data if block.data.endswith(b"\n") else block.data + b"\n"
         if not (digits := Digits.of(data)).is_ascii:
             block.require_utf8()
@@ -115,7 +119,7 @@ class NdjsonReader:
             table = pyarrow.json.read_json(
                 pa.BufferReader(data),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-                pyarrow.json.ParseOptions(self._schema, unexpected_field_behavior="error"),
+                pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error"),
             )
         except pa.ArrowInvalid:
             return None
@@ -124,20 +128,15 @@ class NdjsonReader:
         return None if digits.may_be_rounded(table) else table
 
     def _learn(self, block: Block) -> pa.Table:
-        with self._lock:
-            records = list(self._records(block))
-            table = pa.Table.from_struct_array(self._shape.build(records)) if records else None
-            shapes = list(self._shape.walk())
-            self._size = len(shapes)
-            self._native = table is not None and all(
-                shape.numbers.reading.type in _NATIVE_NUMBERS
-                for shape in shapes
-                if shape.kind is Number
-            )
-            if table is None:
-                return self._schema.empty_table()
-            self._schema = table.schema
-            return table
+        if not (records := list(self._records(block))):
+            return self._schema.empty_table()
+        table = pa.Table.from_struct_array(self._shape.build(records))
+        shapes = list(self._shape.walk())
+        numbers = (shape.numbers.reading.type for shape in shapes if shape.kind is Number)
+        is_exact = all(kind in _NATIVE_NUMBERS for kind in numbers)
+        self._size, self._schema = len(shapes), table.schema
+        self._native_schema = table.schema if is_exact else None
+        return table
 
     def _records(self, block: Block) -> Iterator[dict[str, Any]]:
         block.require_utf8()

@@ -5,20 +5,19 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 from numpy.typing import NDArray
 
 _TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum):?\s*$"
-
-
-_PAST_NUMBERS = "9:"
+_PAST_SPACES, _PAST_NUMBERS = "!", "9:"
 
 
 def starts_with_numbers(cells: pa.RecordBatch, name: str) -> bool:
     """Whether every row starts with a number or a date, and so is no header, total or gap."""
     first = cells.column(0)
-    is_full = name > _PAST_NUMBERS and not first.null_count
-    return is_full and not pc.greater(first, _PAST_NUMBERS).true_count
+    if name <= _PAST_NUMBERS or first.null_count or not len(first):
+        return False
+    least, greatest = pc.min_max(first).as_py().values()
+    return bool(least >= _PAST_SPACES and greatest <= _PAST_NUMBERS)
 
 
 def without_headers(cells: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
