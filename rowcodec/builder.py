@@ -102,6 +102,8 @@ class Builder(Generic[T]):
         return Codec(self, root, self._layout, number, tuple(versions.values()))
 
     def _tree(self, source: Any) -> Field:
+        if isinstance(source, pa.Table | pa.RecordBatch):
+            raise SchemaError("$: expected a schema, got data; pass table.schema or fit(table)")
         if not isinstance(source, pa.Schema | pa.DataType):
             return root_from_annotation(source, self._conversions, self._fory)
         root = root_from_arrow(source)

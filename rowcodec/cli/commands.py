@@ -132,7 +132,7 @@ def pack_command(
     # In `pack *.csv --overwrite`, the last input must not be taken for the output.
     if any(suffix_of(output) in suffixes for suffixes in SUFFIXES.values()):
         raise click.UsageError(f"the last argument, {output}, must be the row file to write")
-    _require_distinct(output, *inputs)
+    _check_output(output, *inputs)
     files = Inputs(list(inputs), format_name, Options(types=dict(types), **options))
     with progress("packing") as report:
         packed = pack(files, output, overwrite=overwrite, compression=compression, report=report)
@@ -153,8 +153,8 @@ def unpack_command(
     source: Path, output: Path, format_name: str | None, columns: tuple[str, ...], **options: bool
 ) -> None:
     """Write a row file or a dataset as Parquet, ORC, Arrow IPC, CSV or NDJSON."""
+    _check_output(output, source)
     format_name = format_name or format_of(output)
-    _require_distinct(output, source)
     with closing(_open(source)) as rows, progress("unpacking") as report:
         scan = rows.scan(columns=list(columns) or None)
         batches = _reported(scan, len(rows), report)
@@ -163,7 +163,9 @@ def unpack_command(
         warn(f"note: {note}")
 
 
-def _require_distinct(output: Path, *inputs: Path) -> None:
+def _check_output(output: Path, *inputs: Path) -> None:
+    if output == Path("-"):
+        raise click.UsageError("the output must be a file, not -, so that it can appear whole")
     if output.exists() and any(map(output.samefile, inputs)):
         raise click.UsageError(f"{output} is both an input and the output")
 

@@ -15,7 +15,7 @@ from rowcodec.cli.readers import blocks
 from rowcodec.cli.readers.columns import Column
 from rowcodec.cli.readers.quotes import Oddity, after_last_record, first_bad_quote, oddities
 from rowcodec.cli.readers.readings import readings_of_cells
-from tests.cli.conftest import pack_text
+from tests.cli.conftest import invoke, pack_text
 
 CLEAN = "id,name,price,day\n1,Zoë,1234.5,2024-01-31\n2,Bob,-0.25,2024-02-01\n3,Cy,7,2024-12-25\n"
 ROWS = [
@@ -299,3 +299,19 @@ def test_two_spellings_of_a_float_are_noted_past_the_sample():
 def test_totals_with_a_leading_space():
     table, _ = pack_text("id,n\n1,2\n2,3\n Total,5\n", "--totals", "drop")
     assert table.to_pydict() == {"id": [1, 2], "n": [2, 3]}
+
+
+def test_a_month_name_with_a_time():
+    table, _ = pack_text("at\n31 Jan 2024 09:15:00\n1 Feb 2024 23:00:01\n")
+    assert list(map(str, table["at"].to_pylist())) == ["2024-01-31 09:15:00", "2024-02-01 23:00:01"]
+    table, notes = pack_text("at\n31 Jan 2024 9:15 PM\n")
+    assert table["at"].to_pylist() == ["31 Jan 2024 9:15 PM"]
+    assert "--date-format" in notes
+    assert pack_text("at\n31 Feb 2024\n")[0]["at"].to_pylist() == ["31 Feb 2024"]
+
+
+@pytest.mark.parametrize("command", ["pack", "unpack"])
+def test_a_dash_is_not_taken_for_a_file_name(command):
+    pack_text("a\n1\n")
+    result = invoke(command, "in.csv" if command == "pack" else "out.rows", "-", "--format", "csv")
+    assert (result.exit_code, os.path.exists("-")) == (2, False)

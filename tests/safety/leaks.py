@@ -1,5 +1,6 @@
 """The long leak check: `python -m tests.safety.leaks`. Resident memory must stay flat."""
 
+import argparse
 import contextlib
 import gc
 import itertools
@@ -97,9 +98,12 @@ def checks(folder):
 
 
 def main():
-    worst = 0
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--share", type=float, default=1, help="run this share of the calls")
+    share, worst = parser.parse_args().share, 0
     with tempfile.TemporaryDirectory() as folder:
         for name, work, warm_up, count in checks(Path(folder)):
+            count = round(count * share)
             grown = growth(work, warm_up, count)
             worst = max(worst, grown)
             print(f"{grown // 1024:>8,} KiB after {count:,} x {name}", flush=True)

@@ -21,7 +21,10 @@ from rowcodec.cli.readers.readings import (
 MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 _PROBE = 8  # values that rule out most readings, before a whole block is tried
 _TWIN_VALUES = 1000
-_LOOKS_TYPED = re.compile(r"\W{0,3}\d([\W\d]|[eET](?=\d))*+\w{0,3}")
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_LOOKS_TYPED = re.compile(
+    rf"\W{{0,3}}\d([\W\d]|[eET](?=\d))*+\w{{0,3}}|(\d\d?\W)?{_MONTH}\W+\d[\W\d]*+([AP]M)?"
+)
 _MAY_BE_TYPED = re.compile(r"\d|^(true|false|[+-]?(nan|inf))", re.IGNORECASE)
 _FRACTION = r"\.|,|[eE][+-]"
 _CODE_OR_NAME = r"^(\d+[eE]\d+|Nan|Inf)$"
@@ -154,7 +157,9 @@ class Column:
         reading, name = self.reading, f"column {self.name!r}"
         as_text = f"--type {self.name}=string"
         if self._misfit is not None:
-            return [f"{name} is text because of {self._misfit!r}; see --type and --null"]
+            return [
+                f"{name} is text because of {self._misfit!r}; see --type, --null and --date-format"
+            ]
         if _keeps_text(reading):
             return []
         rivalled = self._rivals(self._readings)

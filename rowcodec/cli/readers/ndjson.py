@@ -162,7 +162,7 @@ class NdjsonReader:
                 if isinstance(error, UnicodeEncodeError):
                     cause = "a string holds half of a surrogate pair"
                 if isinstance(error, JSONDecodeError):
-                    cause = f"{error.msg} (column {error.colno})"
+                    cause = f"{error.msg} (column {error.colno}) in {error.doc[:60]!r}"
                 raise InputError(
                     f"line {block.line_at(0) + number} is not one JSON object: {cause}"
                 ) from None

@@ -166,6 +166,10 @@ def _from_numeric_date(pattern: str, replacement: str, text: pa.Array) -> pa.Arr
 def _from_strptime(pattern: str, text: pa.Array) -> pa.Array:
     moments = pc.strptime(text, pattern, "s")
     _require(not pc.less(pc.year(moments), 1000).true_count)  # %Y takes 24 for the year 24
+    if "%d" in pattern and "%z" not in pattern:
+        # Older versions of pyarrow take 31 February for a day in March. January has every day.
+        january = pc.strptime(pc.binary_join_element_wise(text, "01", "|"), pattern + "|%m", "s")
+        _require(not pc.not_equal(pc.day(january), pc.day(moments)).true_count)
     has_time = any(f"%{code}" in pattern for code in "HIRT")
     return (moments if has_time else moments.cast(pa.date32())).cast(pa.string())
 
@@ -184,7 +188,11 @@ MONTH_FIRST = Spelling("month-first dates", partial(_from_numeric_date, _YEAR_LA
 _YEAR_FIRST = Spelling(
     "year-first dates", partial(_from_numeric_date, r"(\d{4})[/.-](\d\d?)[/.-](\d\d?)", r"\1-\2-\3")
 )
-_MONTH_NAMES = [_date_format(form) for form in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y")]
+_MONTH_NAMES = [
+    _date_format(day + time)
+    for time in ("", " %H:%M:%S", " %H:%M")
+    for day in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+]
 
 
 def number_spellings(options: Options) -> list[Spelling | None]:
