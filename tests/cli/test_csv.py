@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import os
+import re
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -315,3 +316,11 @@ def test_a_dash_is_not_taken_for_a_file_name(command):
     pack_text("a\n1\n")
     result = invoke(command, "in.csv" if command == "pack" else "out.rows", "-", "--format", "csv")
     assert (result.exit_code, os.path.exists("-")) == (2, False)
+
+
+@settings(max_examples=1000)
+@given(st.text("aa,\n\r", max_size=12), st.integers(0, 70))
+def test_every_empty_cell_is_seen(text, shift):
+    text = "a" * shift + text
+    has_gap = re.search(r"(\A|[,\r\n]),|,([\r\n]|\Z)", text) is not None
+    assert (Oddity.GAPS in oddities(bytearray(text, "ascii"), ",")) == has_gap

@@ -134,7 +134,7 @@ class TextFile:
         """Smaller blocks near the end, so that the cores finish together."""
         done = self._raw.tell()
         left = (self._raw.size() - done) * (self._offset + len(self._pending)) // max(done, 1)
-        return int(min(max(left // (pa.cpu_count() + 1), size // 8), size))
+        return int(min(max(left // (pa.cpu_count() + 1), size // 4), size))
 
     def _read(self, size: int) -> int:
         held = len(self._pending)

@@ -56,7 +56,7 @@ def cells_of(block: Block, dialect: Dialect, found: Oddity) -> pa.RecordBatch:
                 check_utf8=False,
                 column_types=dict.fromkeys(keys, pa.string()),
                 null_values=[""],
-                strings_can_be_null=True,
+                strings_can_be_null=Oddity.GAPS in found or len(keys) == 1,
                 quoted_strings_can_be_null=False,
             ),
         )

@@ -67,16 +67,17 @@ def _parquet(path: Path) -> Iterator[Part]:
         )
     ):
         file = open_file("us")
+    schema = file.schema_arrow
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     row_size = max((g.total_byte_size // g.num_rows for g in groups if g.num_rows), default=0)
     # Dictionaries make a row look smaller than it is once decoded.
-    fixed = {field.name: field.type for field in file.schema_arrow if _is_fixed(field.type)}
-    others = [name for name in file.schema_arrow.names if name not in fixed]
+    fixed = {field.name: field.type for field in schema if _is_fixed(field.type)}
+    others = [name for name in schema.names if name not in fixed]
     decoded_size = sum(kind.bit_width for kind in fixed.values()) // 8
     if others and (sample := next(file.iter_batches(_SAMPLE_ROWS, columns=others), None)):
         decoded_size += sample.get_total_buffer_size() // len(sample)
     rows = min(_MAX_PART_ROWS, _PART_SIZE // max(row_size, decoded_size, 1) + 1)
-    yield Part(file.schema_arrow.empty_table(), 0.0)
+    yield Part(schema.empty_table(), 0.0)
     done = 0
     for batch in read_ahead(file.iter_batches(rows)):
         done += len(batch)

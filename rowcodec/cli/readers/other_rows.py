@@ -8,16 +8,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 _TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum):?\s*$"
-_PAST_SPACES, _PAST_NUMBERS = "!", "9:"
 
 
 def starts_with_numbers(cells: pa.RecordBatch, name: str) -> bool:
     """Whether every row starts with a number or a date, and so is no header, total or gap."""
     first = cells.column(0)
-    if name <= _PAST_NUMBERS or first.null_count or not len(first):
+    _, offsets, data = first.buffers()
+    if name[:1] <= "9" or first.null_count or not data:
         return False
-    least, greatest = pc.min_max(first).as_py().values()
-    return bool(least >= _PAST_SPACES and greatest <= _PAST_NUMBERS)
+    starts = np.frombuffer(offsets, np.int32, len(first), first.offset * 4)
+    initials = np.frombuffer(data, np.uint8).take(starts, mode="clip")
+    return bool(((initials > ord(" ")) & (initials <= ord("9"))).all())
 
 
 def without_headers(cells: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:

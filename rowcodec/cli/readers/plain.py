@@ -125,15 +125,25 @@ def _integer(text: Span) -> Int:
     return (magnitude ^ -sign) + sign
 
 
+def _point_in(word: Int) -> Int:
+    """Of a digit, a point and the zero after them, only a digit has this bit."""
+    return (word & 0x10 * _ONES ^ 0x10 * _ONES).trailing_zeros() >> 3
+
+
+def _point_of(text: Span) -> Int:
+    return (lane_bits(load_short(text).equals(ord("."))) | 1 << lift(text.size)).trailing_zeros()
+
+
 def _float(text: Span) -> Int:
     sign, rest, head = _unsigned(text)
     size = lift(rest.size)
-    point = (lane_bits(load_short(rest).equals(ord("."))) | 1 << size).trailing_zeros()
+    point = either(size < WORD, lambda: _point_in(head), lambda: _point_of(rest))
     has_point = (point < size).as_int()
     decimals = size - point - has_point
     _require((decimals >= has_point) & (decimals <= _MOST_DECIMALS))
 
     def short() -> Int:
+        _require((head >> point * 8 & 0xFF == ord(".")) | (has_point == 0))
         before = (1 << point * 8) - 1
         return _number_in(head & before | head >> 8 & (before ^ -1), size - has_point)
 

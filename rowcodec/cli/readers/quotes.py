@@ -55,6 +55,8 @@ class Oddity(enum.IntFlag):
     """They do not just open and close in turn, each beside a delimiter, a line end or another."""
     APOSTROPHES = enum.auto()
     NOT_ASCII = enum.auto()
+    GAPS = enum.auto()
+    """A delimiter with nothing before it or after it, in quotes or not."""
 
 
 def oddities(block: bytearray, delimiter: str) -> Oddity:
@@ -65,6 +67,7 @@ def oddities(block: bytearray, delimiter: str) -> Oddity:
 
 def _find_oddities(delimiter: int, start: Address, size: Int) -> Int:
     apostrophes, high_bits = Variable(0), Variable(0)
+    gaps, after_end, after_delimiter = Variable(0), Variable(1), Variable(0)
     wrong, inside, after_mark, after_close = Variable(0), Variable(0), Variable(1), Variable(0)
     with for_range(0, size, BLOCK) as offset:
         count = minimum(size - offset, BLOCK)
@@ -72,9 +75,14 @@ def _find_oddities(delimiter: int, start: Address, size: Int) -> Int:
         apostrophes.set(apostrophes.get() | lane_bits(vector.equals(ord("'"))))
         high_bits.set(high_bits.get() | vector.high_bits())
         quotes = lane_bits(vector.equals(_QUOTE))
-        ends = vector.equals(delimiter) | vector.equals(ord("\r")) | vector.equals(ord("\n"))
-        past_the_end = (count < BLOCK).select(-1 << count, 0)
-        marks, is_open = quotes | lane_bits(ends) | past_the_end, quotes
+        delimiters = lane_bits(vector.equals(delimiter))
+        line_ends = lane_bits(vector.equals(ord("\r")) | vector.equals(ord("\n")))
+        ends = delimiters | line_ends | (count < BLOCK).select(-1 << count, 0)
+        gaps.set(gaps.get() | delimiters & (ends << 1 | after_end.get()))
+        gaps.set(gaps.get() | ends & (delimiters << 1 | after_delimiter.get()))
+        after_end.set(ends >> BLOCK - 1)
+        after_delimiter.set(delimiters >> BLOCK - 1)
+        marks, is_open = quotes | ends, quotes
         for distance in 1, 2, 4, 8, 16, 32:  # until each bit is the parity of those up to it
             is_open ^= is_open << distance
         is_open ^= -inside.get()
@@ -83,9 +91,8 @@ def _find_oddities(delimiter: int, start: Address, size: Int) -> Int:
         wrong.set(wrong.get() | (closing << 1 | after_close.get()) & (marks ^ -1))
         for carry, bits in (inside, is_open), (after_mark, marks), (after_close, closing):
             carry.set(bits >> BLOCK - 1)
-    found = zip(
-        Oddity, (wrong.get() | inside.get(), apostrophes.get(), high_bits.get()), strict=True
-    )
+    odd_quotes, any_gaps = wrong.get() | inside.get(), gaps.get() | after_delimiter.get()
+    found = zip(Oddity, (odd_quotes, apostrophes.get(), high_bits.get(), any_gaps), strict=True)
     return sum(((bits != 0).as_int() * oddity.value for oddity, bits in found), lift(0))
 
 
