@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import ClassVar
 
 ROOT = Path(__file__).parent.parent
-MOST_ROUNDS = 25
+MOST_ROUNDS = 100
 
 
 @dataclass

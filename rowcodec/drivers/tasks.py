@@ -22,6 +22,7 @@ CACHE_BYTES = 16 << 20
 """With its input, a result larger than this has left the cache before anyone reads it."""
 _FEWEST_ROWS, _MOST_ROWS, _MOST_BYTES = 4096, 131_072, 64 << 20
 _BYTES_PER_COLUMN = 1 << 14
+_LARGEST_SHARE = 1.4
 _SMALLEST_SHARE = 4
 """No task is cut to less than one in this many of a full one."""
 
@@ -41,7 +42,9 @@ def even_share(total: int, most: int, threads: int) -> int:
     """The size of equal tasks, of about `most` or less, that leave no thread idle at the end."""
     count = max((total + most // 2) // most, 1)
     if count > 1:
-        count = max(min(count + -count % threads, total * _SMALLEST_SHARE // most), count)
+        fewer, more = count - count % threads, count + -count % threads
+        fits_fewer = total <= fewer * most * _LARGEST_SHARE
+        count = fewer if fits_fewer else max(min(more, total * _SMALLEST_SHARE // most), count)
     return -(-total // count)
 
 

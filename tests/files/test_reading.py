@@ -227,7 +227,7 @@ def test_paths_that_are_not_row_files(tmp_path):
 @pytest.fixture(scope="module")
 def blobs(tmp_path_factory):
     """Enough bytes for a dozen tasks."""
-    column = pa.repeat(pa.scalar(bytes(30_000)), 5000)
+    column = pa.repeat(pa.scalar(bytes(38_000)), 5000)
     table = pa.table({"id": np.arange(5000), "blob": column})
     return rowcodec.open(written(tmp_path_factory.mktemp("blobs"), table, compression="lz4"))
 

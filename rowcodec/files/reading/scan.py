@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from rowcodec.drivers.parallel import in_order
 from rowcodec.drivers.tasks import even_share, task_bytes
@@ -69,37 +70,29 @@ class Scan:
         wanted = counts > 0
         if self._filter is not None:
             wanted &= self._filter.pages(part, snapshot.stored_names(versions.item(0)))
-        for group, weight in self._groups(part, wanted.nonzero()[0].tolist(), counts, threads):
+        is_whole = counts == index.rows
+        for group, weight in self._groups(part, wanted.nonzero()[0], counts, threads):
             version = versions.item(index.layouts.item(group[0]))
             shares = weight // (2 * self._budget) + 1
-            if shares == 1 and all(counts.item(page) == index.rows.item(page) for page in group):
-                yield _Task(part, version, np.array(group), None)
+            if shares == 1 and is_whole[group].all():
+                yield _Task(part, version, group, None)
                 continue
             picks = np.concatenate([selection.between(before[p], before[p + 1]) for p in group])
             for share in np.array_split(picks - first_row, min(shares, len(picks))):
                 yield _Task(part, version, np.unique(part.pages_of(share)), share)
 
     def _groups(
-        self, part: Part, pages: list[int], counts: Integers, threads: int
-    ) -> Iterator[tuple[list[int], int]]:
+        self, part: Part, pages: Integers, counts: Integers, threads: int
+    ) -> Iterator[tuple[Integers, int]]:
         """Runs of pages in one layout, and the most bytes that each is likely to take up."""
         index = part.index
-        for layout, run in groupby(pages, index.layouts.item):
-            per_row, per_byte = part.growth(layout)
-            weights = {
-                page: index.raw_sizes.item(page) * (1 + per_byte) + counts.item(page) * per_row
-                for page in run
-            }
-            share = even_share(sum(weights.values()), self._budget, threads)
-            group, weight, excess = [], 0, 0
-            for page, own in weights.items():
-                group.append(page)
-                weight += own
-                if weight + excess >= share:
-                    yield group, weight
-                    group, weight, excess = [], 0, (weight + excess) % share
-            if group:
-                yield group, weight
+        for run in (pages[span] for span in _runs(index.layouts[pages])):
+            per_row, per_byte = map(float, part.growth(index.layouts.item(run[0])))
+            weights = index.raw_sizes[run] * (1 + per_byte) + counts[run] * per_row
+            ends = weights.cumsum()
+            share = even_share(int(ends[-1]), self._budget, threads)
+            for span in _runs((ends - weights / 2) // share):
+                yield run[span], int(weights[span].sum())
 
     def _run(self, task: _Task) -> list[pa.RecordBatch]:
         decoder = self._snapshot.decoder(task.version)
@@ -115,6 +108,12 @@ class Scan:
             starts, ends = rows.starts[passing], rows.ends[passing]
             rows = rows._replace(starts=starts, ends=ends, first_row=NO_ROW)
         return decoder.to_batches(rows, self._columns) if rows.length else []
+
+
+def _runs(values: NDArray[Any]) -> Iterator[slice]:
+    """Where each stretch of equal values lies."""
+    changes = ((values[1:] != values[:-1]).nonzero()[0] + 1).tolist()
+    return starmap(slice, pairwise([0, *changes, len(values)] if len(values) else []))
 
 
 def _locate(task: _Task) -> Located:
