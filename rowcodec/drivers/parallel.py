@@ -77,7 +77,7 @@ def in_order(
         return
     crew, process = _Crew(work, threads - 1), os.getpid()
     try:
-        others = chain([first.pop()], islice(tasks, threads * _TASKS_AHEAD_PER_THREAD - 1))
+        others = chain([first.pop()], islice(tasks, threads * _TASKS_AHEAD_PER_THREAD - 2))
         ahead = deque((task, crew.submit(task)) for task in others)
         del others
         # The caller takes the first task, or its result would wait for a later one to end.
