@@ -14,6 +14,8 @@ import pyarrow as pa
 import pytest
 
 import rowcodec
+from tests.safety.child import MIB, isolated
+from tests.safety.leaks import growth
 from tests.support.helpers import build, record_class, run_python
 from tests.support.samples import Leg, Order, Point, order, order_codec, order_table
 
@@ -118,31 +120,24 @@ def test_repeated_calls_leak_nothing(name, prepared):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@isolated
 def test_large_rows_leak_no_native_memory():
-    def resident():
-        with open("/proc/self/statm") as statm:
-            return int(statm.read().split()[1]) * 4096
-
     good, bad = order(blob=bytes(2**20)), order(blob=bytes(2**20), tags=None)
     row, table = CODEC.encode(good), order_table([good])
 
-    def repeat(times):
-        for _ in range(times):
-            CODEC.encode(good), CODEC.encode_many([good]), CODEC.encode_arrow(table)
-            CODEC.decode_arrow([row])
-            for fail in (
-                lambda: CODEC.encode(bad),
-                lambda: CODEC.encode_many([good, bad]),
-                lambda: CODEC.encode_into(good, bytearray(1)),
-                lambda: CODEC.decode_arrow([row, row[:-40]]),
-            ):
-                with pytest.raises(rowcodec.RowCodecError):
-                    fail()
-        gc.collect()
-        return resident()
+    def work():
+        CODEC.encode(good), CODEC.encode_many([good]), CODEC.encode_arrow(table)
+        CODEC.decode_arrow([row])
+        for fail in (
+            lambda: CODEC.encode(bad),
+            lambda: CODEC.encode_many([good, bad]),
+            lambda: CODEC.encode_into(good, bytearray(1)),
+            lambda: CODEC.decode_arrow([row, row[:-40]]),
+        ):
+            with pytest.raises(rowcodec.RowCodecError):
+                fail()
 
-    before = repeat(10)
-    assert repeat(100) - before < 50 * 2**20
+    assert growth(work, 10, 100) < 50 * MIB
 
 
 def test_a_call_outlives_its_codec_and_then_lets_the_class_go():

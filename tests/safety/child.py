@@ -1,5 +1,6 @@
 """Running a case in a forked process, so that a crash or a hang fails one test and no more."""
 
+import ctypes
 import faulthandler
 import functools
 import os
@@ -11,12 +12,18 @@ import warnings
 from pathlib import Path
 
 MIB = 2**20
+_PR_SET_THP_DISABLE = 41
 
 
 def memory_use():
     """This process's address space and resident memory, in bytes."""
     pages = Path("/proc/self/statm").read_text().split()
     return int(pages[0]) * resource.getpagesize(), int(pages[1]) * resource.getpagesize()
+
+
+def forbid_huge_pages():
+    """Linux merges pages in the background, which adds megabytes that nobody allocated."""
+    assert ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
 
 
 def peak_memory():

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 import rowcodec
 from tests.files.support import written
-from tests.safety.child import MIB, memory_use
+from tests.safety.child import MIB, forbid_huge_pages, memory_use
 from tests.support.helpers import build, record_class
 
 CALLS, CODECS, SHAPES = 1_000_000, 3000, 600
@@ -75,10 +75,12 @@ def use_a_new_codec(width=1):
     row = codec.encode(value)
     assert codec.decode(row) == value
     assert codec.view(row).data is not None
+    return codec
 
 
 def growth(work, warm_up, count):
     """The resident bytes that `count` calls add, once caches are full."""
+    forbid_huge_pages()
     sizes = []
     for times in warm_up, count:
         for _ in range(times):

@@ -5,12 +5,27 @@ import weakref
 
 from rowcodec.jit import engine
 from tests.safety.child import MIB, isolated
-from tests.safety.leaks import growth, use_a_new_codec
+from tests.safety.leaks import use_a_new_codec
+from tests.support.helpers import run_python
 
 
-@isolated
+def growth_of(work):
+    """In a new interpreter, since a leak could hide in the free parts of this one's heap."""
+    code = f"""
+        from tests.safety.leaks import growth, use_a_new_codec
+
+        kept = []
+        print(growth({work}, 100, 300))
+    """
+    return int(run_python(code))
+
+
 def test_codecs_that_are_built_and_dropped_leave_memory_flat():
-    assert growth(use_a_new_codec, 100, 300) < MIB
+    assert growth_of("use_a_new_codec") < MIB
+
+
+def test_codecs_that_are_kept_show_as_a_leak():
+    assert growth_of("lambda: kept.append(use_a_new_codec())") > MIB
 
 
 @isolated
