@@ -94,7 +94,7 @@ def read_nested(sink: Sink, site: Site, place: Int, data: Span) -> Int:
     with sink.nested(site, place, 1, result) as (record,):
         _settle_nulls(sink, site, record.place(0), row, members)
         for member, position in each_member(site, members, targets_in_order=False):
-            is_settled = len(members) <= MOST_UNROLLED and _can_settle(sink, member)
+            is_settled = _can_settle(sink, member, members)
             if is_settled and (not member.step.nullable or _takes_any_bits(sink, member.step)):
                 position = position._replace(null_bit=None)
             value = read_slot(sink, member, record.place(0), row, position, is_settled)
@@ -102,9 +102,11 @@ def read_nested(sink: Sink, site: Site, place: Int, data: Span) -> Int:
     return sink.finish(site, result.get())
 
 
-def _can_settle(sink: Sink, site: Site) -> bool:
+def _can_settle(sink: Sink, site: Site, members: list[Member]) -> bool:
     step = site.step
-    return not step.nullable or (step.has_empty_value and sink.null_marker(site) is not None)
+    return len(members) <= MOST_UNROLLED and (
+        not step.nullable or (step.has_empty_value and sink.null_marker(site) is not None)
+    )
 
 
 def _settle_nulls(
@@ -115,9 +117,11 @@ def _settle_nulls(
         (site.at(each.step, each.node), each.slot and each.slot.null_bit) for each in members
     ]
     settled = [
-        (child, bit) for child, bit in children if isinstance(bit, int) and _can_settle(sink, child)
+        (child, bit)
+        for child, bit in children
+        if isinstance(bit, int) and _can_settle(sink, child, members)
     ]
-    if not settled or len(members) > MOST_UNROLLED:
+    if not settled:
         return
     with when(_any_is_set(row.start, site.step.fixed_size, [bit for _, bit in settled])):
         for child, bit in settled:

@@ -8,6 +8,10 @@ import pyarrow as pa
 from rowcodec.schema.primitives import VARIABLE, Kind, Primitive
 
 
+def single_chunk(values: pa.ChunkedArray) -> pa.Array:
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()  # which copies
+
+
 def plain_array(array: pa.Array) -> pa.Array:
     """The same values with no extension type or encoding. Views become large_binary."""
     if isinstance(array, pa.ExtensionArray):

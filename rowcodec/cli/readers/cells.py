@@ -15,7 +15,7 @@ from rowcodec.cli.options import InputError
 from rowcodec.cli.readers.blocks import Block, block_size
 from rowcodec.cli.readers.dialect import Dialect
 from rowcodec.cli.readers.quotes import Oddity, first_bad_quote
-from rowcodec.cli.readers.source import single_chunk
+from rowcodec.schema.arrow_arrays import single_chunk
 
 _QUOTE_REMEDY = 'write a quote inside quotes as "", or give --escape or --delimiter'
 

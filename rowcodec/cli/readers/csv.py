@@ -1,10 +1,11 @@
 """Reads CSV files: pyarrow parses blocks into text, and `Column` gives the text its type."""
 
+import enum
 import threading
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import attrs
@@ -35,6 +36,13 @@ from rowcodec.cli.readers.readings import (
 from rowcodec.cli.readers.source import Part, in_parallel
 
 _NULL_CELLS = 1 << 22
+
+
+class _Role(enum.Enum):
+    SAMPLE = enum.auto()
+    """The first few records, read only to learn their types."""
+    FIRST = enum.auto()
+    LATER = enum.auto()
 
 
 @attrs.frozen
@@ -92,17 +100,20 @@ class CsvReader:
             cut = partial(after_last_record, delimiter=dialect.delimiter)
             samples, may_type = [block.head(cut) for block in first], threading.Event()
 
-            def parse(block: Block) -> _Parsed:
+            def parse(task: tuple[Block, _Role]) -> _Parsed:
+                block, role = task
                 found = oddities(block.data, dialect.delimiter)
                 cells = _Parsed(
                     cells_of(block, dialect, found), block.progress, Oddity.APOSTROPHES in found
                 )
-                if not any(block is sample for sample in samples):
+                if role is not _Role.SAMPLE:
                     may_type.wait()
-                return self._typed(cells, dialect, columns, any(block is each for each in first))
+                return self._typed(cells, dialect, columns, role is _Role.FIRST)
 
             # A sample gives the first types, while other threads already split their blocks.
-            results = in_parallel(parse, chain(samples, first, blocks))
+            groups = {_Role.SAMPLE: samples, _Role.FIRST: first, _Role.LATER: blocks}
+            tasks = ((block, role) for role, group in groups.items() for block in group)
+            results = in_parallel(parse, tasks)
             try:
                 list(islice(results, len(samples)))
                 yield Part(self.schema.empty_table().select(names), 0.0)

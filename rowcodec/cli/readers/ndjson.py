@@ -18,7 +18,8 @@ from rowcodec.cli.readers.columns import Column
 from rowcodec.cli.readers.json_shape import Number, Shape
 from rowcodec.cli.readers.readings import readings_of_strings, readings_of_type
 from rowcodec.cli.readers.rounding import Digits
-from rowcodec.cli.readers.source import Part, in_parallel, single_chunk
+from rowcodec.cli.readers.source import Part, in_parallel
+from rowcodec.schema.arrow_arrays import single_chunk
 
 _BARE_NULL = rb"[\r\n}][ \t]*null"
 _FEW_FIELDS = 64

@@ -37,10 +37,6 @@ class Reader(Protocol):
         """Once all is read: refuse what is still ambiguous, and say what the user should know."""
 
 
-def single_chunk(values: pa.ChunkedArray) -> pa.Array:
-    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()  # which copies
-
-
 def in_parallel(work: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
     return in_order(work, items, pa.cpu_count())
 

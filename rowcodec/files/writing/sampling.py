@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rowcodec.files.writing.survey import with_few_repeats
-from rowcodec.schema.arrow_arrays import used_bytes
+from rowcodec.schema.arrow_arrays import single_chunk, used_bytes
 from rowcodec.schema.arrow_types import plain_type
 from rowcodec.schema.hints import BYTE_CODES
 from rowcodec.schema.numpy_types import number_dtype
@@ -16,24 +16,17 @@ from rowcodec.schema.primitives import INTEGRAL, Kind, Primitive, primitive_of
 from rowcodec.schema.tree import Field, Scalar
 
 _SAMPLED_RUNS = 16
-
-
 _CLIMB = 1000
 """How many times as far again a column that rises through the first rows may go."""
 
 
-def sample_of(table: pa.Table, count: int) -> pa.Table:
+def sampled_rows(table: pa.Table, count: int) -> pa.Table:
     """About `count` rows, in runs from the table's first row to its last."""
     if count >= len(table):
         return table
     run = -(-count // _SAMPLED_RUNS)
     starts = np.linspace(0, len(table) - run, _SAMPLED_RUNS, dtype=np.int64)
-    sample = pa.concat_tables([table.slice(start, run) for start in starts])
-    try:
-        sample.validate(full=True)
-        return sample.combine_chunks()
-    except pa.ArrowException:
-        return sample  # Its columns are judged one by one.
+    return pa.concat_tables([table.slice(start, run) for start in starts])
 
 
 def column_of(table: pa.Table, name: str) -> pa.ChunkedArray:
@@ -48,7 +41,7 @@ def values_of(field: Field, table: pa.Table) -> pa.Array | None:
     primitive, column = field.type.primitive, column_of(table, field.name)
     try:
         column.validate(full=True)  # Arrow's kernels trust their input.
-        array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        array = single_chunk(column)
         if array.type != field.arrow.type and primitive_of(plain_type(array.type)) != primitive:
             array = array.cast(plain_type(field.arrow.type))
         values = used_bytes(array, primitive)

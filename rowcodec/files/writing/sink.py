@@ -85,6 +85,5 @@ class Sink:
         self._write(data.data)
 
     def _hash_unfinished_block(self) -> None:
-        if self._unfinished_block:
-            self._hashes += CHECKSUM.type(xxh3_64_intdigest(self._unfinished_block)).tobytes()
-            self._unfinished_block.clear()
+        block, self._unfinished_block = self._unfinished_block, bytearray()
+        self._hashes += hash_blocks(np.frombuffer(block, np.uint8)).data

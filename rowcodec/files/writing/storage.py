@@ -12,7 +12,7 @@ from rowcodec.files.format import MAX_LAYOUTS
 from rowcodec.files.writing.sampling import (
     column_of,
     distinct_values,
-    sample_of,
+    sampled_rows,
     span_of,
     values_of,
 )
@@ -51,7 +51,9 @@ class Storage:
         """Choose the first layout, from the first rows or from all."""
         names = {field.name for field in self.layouts[0].children if _is_open_to_hints(field)}
         table = table.select([at for at, name in enumerate(table.column_names) if name in names])
-        sample = sample_of(table, max(math.ceil(len(table) * self._sample_rate), _FEWEST_SAMPLED))
+        sample = sampled_rows(
+            table, max(math.ceil(len(table) * self._sample_rate), _FEWEST_SAMPLED)
+        )
         guesses = [_guess(field, sample, is_all) for field in self.layouts[0].children]
         fields = [field for field, _ in guesses]
         # A value that the sample missed costs far less now than once encoding has begun.
