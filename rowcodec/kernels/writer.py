@@ -203,7 +203,7 @@ class Writer:
         if isinstance(value, Code):
             value = value.position
         elif storage.coded:
-            value = _code_of(site, value)
+            value = code_of(site, value)
         elif isinstance(value, Int):
             value = convert(site, value, storage.declared, storage.stored, hint=True)
         if isinstance(value, Int):
@@ -266,7 +266,7 @@ def _is_stored_as_declared(step: Step) -> bool:
     return storage.stored == storage.declared and not storage.coded
 
 
-def _code_of(site: Site, value: Int | Span) -> Int:
+def code_of(site: Site, value: Int | Span) -> Int:
     assert site.step.storage is not None
     declared = site.step.storage.declared
     dictionary = dictionary_at(site)

@@ -119,3 +119,24 @@ def test_fit_never_changes_a_value_or_a_type(case, layout):
     decoded.validate(full=True)
     assert decoded.schema.equals(schema, check_metadata=True)
     assert exact(to_plain(decoded)) == exact(rows)
+
+
+@pytest.mark.parametrize("count", [3, 256, 257, 1000])
+def test_dictionary_columns_get_the_codes_of_their_values(count):
+    words = [f"word {number}" for number in range(count)]
+    codec = build(
+        pa.schema([rowcodec.hint(pa.field(name, pa.string()), values=words) for name in "ab"])
+    )
+    draw = random.Random(count)
+
+    def chunk():
+        dictionary = [*draw.sample(words, count), None, "never used"]
+        indices = [*range(count + 1), None, *draw.choices(range(count + 1), k=2000)]
+        return pa.DictionaryArray.from_arrays(pa.array(indices, pa.int16()), dictionary)
+
+    table = pa.table({name: pa.chunked_array([chunk(), chunk()]) for name in "ab"})
+    expected = [codec.encode(row) for row in table.to_pylist()]
+    assert codec.encode_arrow(table).to_pylist() == expected
+    stranger = pa.array([words[0], words[0], "stranger"]).dictionary_encode()
+    with raises(EncodeError, "$.a", "stranger", row=2):
+        codec.encode_arrow(pa.table({"a": stranger, "b": stranger}))

@@ -56,6 +56,14 @@ def distinct_values(field: Field, array: pa.Array) -> pa.Array | None:
     return None if values is None else values.unique()
 
 
+def has_only(known: tuple[bytes, ...], field: Field, array: pa.Array) -> bool:
+    """Whether a dictionary array's dictionary alone shows that all its values are known."""
+    if not isinstance(array, pa.DictionaryArray) or len(array.dictionary) > len(known):
+        return False
+    values = values_of(field, pa.table({field.name: array.dictionary}))
+    return values is not None and set(known).issuperset(values.to_pylist())
+
+
 def span_of(
     primitive: Primitive, values: pa.Array | None, is_all: bool = True
 ) -> tuple[int, int] | None:

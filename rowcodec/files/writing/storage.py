@@ -12,6 +12,7 @@ from rowcodec.files.format import MAX_LAYOUTS
 from rowcodec.files.writing.sampling import (
     column_of,
     distinct_values,
+    has_only,
     sampled_rows,
     span_of,
     values_of,
@@ -167,6 +168,8 @@ def _grown(field: Field, table: pa.Table) -> Field | None:
     for chunk in column_of(table, field.name).chunks:
         # A column with too many values usually shows it early.
         for piece in filter(len, (chunk[:_FIRST_LOOK_ROWS], chunk[_FIRST_LOOK_ROWS:])):
+            if has_only(known, field, piece):
+                continue
             values = distinct_values(field, piece)
             if values is None or (grown := _dictionary(known, values)) is None:
                 return None

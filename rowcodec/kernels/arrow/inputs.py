@@ -27,6 +27,7 @@ from rowcodec.schema.arrow_types import child_fields, is_list, plain_type, type_
 from rowcodec.schema.primitives import Kind, Primitive, primitive_of
 from rowcodec.schema.tree import Field, List, Map, Scalar, Struct, child_paths
 
+CODES_KEPT, KEPT_CODE_WIDTH = 256, 4
 _DICTIONARY_CHILD, _RUN_VALUES_CHILD = -1, 1
 _RAW_BYTES = frozenset({Kind.BINARY, Kind.FIXED_BINARY, Kind.UUID})
 _UNNAMED_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
@@ -55,6 +56,7 @@ class Column(Record, size=ENTRY_SIZE):
     values = Word()
     """Its values, offsets, views or indices, from its offset on; or its run ends."""
     data = Word()
+    """Its bytes, buffers or sizes. For an encoding: its first values' codes, -1 until known."""
     limit = Word()
     """The bound on its offsets, indices or buffer numbers."""
     end = Word()
@@ -88,6 +90,7 @@ class Input:
         self.schema = schema
         self.forms: list[Form] = []
         self._visits: list[tuple[int, ...]] = []
+        self._recoded: list[int] = []
         self._column_count = node_count + 1
         self.batch_column = node_count
         batch = self.batch_column * ENTRY_SIZE
@@ -125,6 +128,8 @@ class Input:
             source = _From(self._extra_column(source, physical), child, False)
             arrow = storage_type(arrow).value_type
         self._visit(column, source, physical, first_encoding)
+        if encodings and isinstance(field.type, Scalar) and field.type.known is not None:
+            self._recoded.append(first_encoding // ENTRY_SIZE)
         is_distinct = isinstance(field.type, List | Map) and field.type.cls in (
             set,
             frozenset,
@@ -154,7 +159,10 @@ class Input:
             self._add(child, child_path, given[position].type, source)
 
     def columns_of(self, batch: pa.RecordBatch) -> Columns:
-        return Columns(batch, self._visit_table, self._column_count, self.batch_column)
+        columns = Columns(batch, self._visit_table, self._column_count, self.batch_column)
+        if self._recoded:
+            columns.keep_codes(self._recoded)
+        return columns
 
 
 def _stray_bits(field: Field) -> int:
@@ -217,6 +225,11 @@ class Columns:
         weakref.finalize(self, _release, exported).atexit = False
         self.table["array"][[0, root]] = address_of(exported)
         _finder()(address_of(self.table), address_of(visits), len(visits), brief=True)
+
+    def keep_codes(self, encodings: list[int]) -> None:
+        """Give each of these columns room for its codes, and one entry that stays unknown."""
+        self._codes = codes = np.full((len(encodings), CODES_KEPT + 1), -1, f"i{KEPT_CODE_WIDTH}")
+        self.table["data"][encodings] = address_of(codes) + np.arange(len(codes)) * codes.strides[0]
 
 
 def _release(exported: Table) -> None:

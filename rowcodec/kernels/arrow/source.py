@@ -8,12 +8,12 @@ from functools import partial
 
 from rowcodec.jit.flow import Label, Variable, block, call, for_range, leave, loop, when
 from rowcodec.jit.memory import Span, prefetch
-from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift
-from rowcodec.kernels.arrow.inputs import Column
+from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift, minimum
+from rowcodec.kernels.arrow.inputs import CODES_KEPT, KEPT_CODE_WIDTH, Column
 from rowcodec.kernels.arrow.physical import VIEW_INLINE, VIEW_SIZE, Buffers
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.numbers import convert, is_always_valid, load_number, require_valid
-from rowcodec.kernels.writer import Items, Order
+from rowcodec.kernels.writer import Code, Items, Order, code_of
 
 _BYTES_AHEAD = 512
 
@@ -53,11 +53,13 @@ class ArrowSource:
             null.jump_if(self._is_null(site, value))
         return value
 
-    def scalar(self, site: Site, value: Int, null: Label) -> Int | Span:
+    def scalar(self, site: Site, value: Int, null: Label) -> Int | Span | Code:
         index = self.nested(site, value, null)
         assert site.step.storage is not None
         if site.form.physical.buffers is Buffers.NULL:
             return lift(0) if site.step.storage.declared.is_number else Span(index, 0)
+        if site.form.encodings and site.step.storage.coded:
+            return Code(_code_at(site, index))
         return _scalar_at(site, index, lift)
 
     def scalar_or_empty(self, site: Site, value: Int) -> tuple[Int | Span, Bool] | None:
@@ -146,6 +148,18 @@ def _scalar_at(site: Site, index: Int, unless_null: Callable[[Operand], Int]) ->
     if site.form.stray_bits:
         site.require(number & site.form.stray_bits == 0, Reason.INVALID, number)
     return convert(site, number, primitive, site.step.storage.declared)
+
+
+def _code_at(site: Site, index: Int) -> Int:
+    """The code of a value that many rows share, which is looked up only for the first of them."""
+    codes = Column(Column(site.entry).encoding).data
+    entry = codes + minimum(index, CODES_KEPT) * KEPT_CODE_WIDTH
+    code = Variable(entry.load(KEPT_CODE_WIDTH))
+    with when(code.get() < 0, rare=True):
+        code.set(code_of(site, _scalar_at(site, index, lift)))
+        with when(index < CODES_KEPT):
+            entry.store(code.get(), KEPT_CODE_WIDTH)  # Threads that race here store the same.
+    return code.get()
 
 
 def _range(site: Site, index: Int) -> tuple[Int, Int]:
