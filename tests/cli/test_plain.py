@@ -22,6 +22,9 @@ def is_read(texts, kind):
     if (plain := read_plain(array, kind)) is not None:
         bits = pa.binary(kind.byte_width)
         assert plain.view(bits).equals(Reading(kind).cast(array).view(bits)), texts
+    for after in "0" * 32, ".5" * 16:  # The bytes of the next values are loaded too.
+        followed = read_plain(pa.array([*texts, after, after])[: len(texts)], kind)
+        assert followed == plain
     return plain is not None
 
 
@@ -31,6 +34,7 @@ def is_read(texts, kind):
         (INT, "0 -0 7 -12 1234567 12345678 -999999999999999999", "007 -01 +1 0x1f 1.0 - 1- 1e3"),
         (INT, "1", "9223372036854775808 99999999999999999999 1234567a 12345678901/ \xe9"),
         (FLOAT, "0 -0.0 0.5 17 25424.52 57732.840000000004 0.30000000000000004", "01.5 .5 1. -"),
+        (FLOAT, "12345678 123456789 1234567.8 12345678.9 -0.1234567", "12345678. 1234567-8 00.5"),
         (FLOAT, "1.0000000000000000", "1.2.3 1.2345678.9 0.30000000000000001 9007199254740993"),
         (DATE, "0001-01-01 2024-02-29 9999-11-30", "2023-02-29 2024-13-01 2024-00-10 2024-1-31"),
         (DATE, "1970-01-01", "2024-04-31 2024-01-00 2024/01/31 20240131xx 2024-01-3a"),

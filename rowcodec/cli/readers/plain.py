@@ -20,11 +20,12 @@ from rowcodec.jit.flow import (
     failure,
     for_range,
     loop,
+    scratch,
     when,
 )
-from rowcodec.jit.memory import CHUNK, Span, lane_bits
+from rowcodec.jit.memory import ANY_ADDRESS, CHUNK, Span, lane_bits
 from rowcodec.jit.pycalendar import day_before_month
-from rowcodec.jit.short import load_short, load_word
+from rowcodec.jit.short import copy_short, load_short
 from rowcodec.jit.values import WORD, Address, Bool, Int, Operand, lift, minimum
 
 FLOAT_DIGITS = 15
@@ -35,6 +36,8 @@ _MOST_DECIMALS = 22
 _ONES = 0x0101010101010101
 _FRACTION_BITS, _EXPONENT_BIAS = 52, 1075
 _OFFSET = 4
+_ROOM = 2 * CHUNK
+"""This many bytes can be read from the start of a value, whatever its size."""
 
 
 def read_plain(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
@@ -63,13 +66,19 @@ def _read_all(
     count: Int,
     values: Address,
 ) -> int:
+    staging = scratch(_ROOM)
     with for_range(0, count) as row:
         value = Variable(0)
         with block() as null:
             with when(validity != 0):
                 null.jump_if(validity.bit(row) == 0)
             start, end = ((offsets + (row + step) * _OFFSET).load(_OFFSET) for step in (0, 1))
-            value.set(read(Span(data + start, end - start, limit)))
+            text, size = Variable(data + start), end - start
+            _require(size.within(1, CHUNK))
+            with when(text.get() > limit - _ROOM, rare=True):
+                copy_short(staging, Span(text.get(), size))
+                text.set(staging)
+            value.set(read(Span(text.get(), size, ANY_ADDRESS)))
         (values + row * width).store(value.get(), width)
     return 0
 
@@ -96,21 +105,21 @@ def _number_in(characters: Int, count: Operand) -> Int:
 
 def _unsigned(text: Span) -> tuple[Int, Span, Int]:
     """The sign, the rest, and its first word. The rest starts with a digit that is no padding."""
-    _require(lift(text.size).within(1, CHUNK))
     sign = (text.start.load(1) == ord("-")).as_int()
     rest = text.part(sign, text.size - sign)
-    head = load_word(rest.part(0, minimum(lift(rest.size), WORD - 1)))
+    head = rest.start.load()
     first, second = head & 0xFF, head >> 8 & 0xFF
-    _require((first - ord("0")).below(10))
-    failure().jump_if((first == ord("0")) & (second - ord("0")).below(10))
+    _require((first - ord("0")).below(10) & (lift(rest.size) > 0))
+    is_padded = (first == ord("0")) & (second - ord("0")).below(10) & (lift(rest.size) > 1)
+    failure().jump_if(is_padded)
     return sign, rest, head
 
 
 def _followed_by(number: Operand, digits: Span) -> Int:
     total, done = Variable(number), Variable(0)
     with loop() as end:
-        count = minimum(digits.size - done.get(), WORD - 1)
-        more = _number_in(load_word(digits.part(done.get(), count)), count)
+        count = minimum(digits.size - done.get(), WORD)
+        more = _number_in((digits.start + done.get()).load(), count)
         _require(total.get() < _power(10, _MOST_DIGITS - count, _MOST_DIGITS))
         total.set(total.get() * _power(10, count, WORD) + more)
         done.set(done.get() + count)
@@ -120,13 +129,13 @@ def _followed_by(number: Operand, digits: Span) -> Int:
 
 def _integer(text: Span) -> Int:
     sign, rest, head = _unsigned(text)
-    is_short = lift(rest.size) < WORD
+    is_short = lift(rest.size) <= WORD
     magnitude = either(is_short, lambda: _number_in(head, rest.size), lambda: _followed_by(0, rest))
     return (magnitude ^ -sign) + sign
 
 
 def _point_in(word: Int) -> Int:
-    """Of a digit, a point and the zero after them, only a digit has this bit."""
+    """Every digit has this bit, and a point has not."""
     return (word & 0x10 * _ONES ^ 0x10 * _ONES).trailing_zeros() >> 3
 
 
@@ -137,21 +146,23 @@ def _point_of(text: Span) -> Int:
 def _float(text: Span) -> Int:
     sign, rest, head = _unsigned(text)
     size = lift(rest.size)
-    point = either(size < WORD, lambda: _point_in(head), lambda: _point_of(rest))
+    early_point = minimum(_point_in(head), size)
+    fits_word = size <= (early_point < WORD).as_int() + WORD
+    point = either(fits_word, lambda: early_point, lambda: _point_of(rest))
     has_point = (point < size).as_int()
     decimals = size - point - has_point
     _require((decimals >= has_point) & (decimals <= _MOST_DECIMALS))
 
     def short() -> Int:
-        _require((head >> point * 8 & 0xFF == ord(".")) | (has_point == 0))
-        before = (1 << point * 8) - 1
-        return _number_in(head & before | head >> 8 & (before ^ -1), size - has_point)
+        _require(((rest.start + point).load(1) == ord(".")) | (has_point == 0))
+        after = -1 << point * 4 << point * 4  # One shift cannot clear a whole word.
+        return _number_in(head & (after ^ -1) | (rest.start + 1).load() & after, size - has_point)
 
     def long() -> Int:
         whole, fraction = _followed_by(0, rest.part(0, point)), rest.part(point + 1, decimals)
         return either(has_point == 0, lambda: whole, lambda: _followed_by(whole, fraction))
 
-    digits = either(size < WORD, short, long)
+    digits = either(fits_word, short, long)
     powers = np.array([float(10**each) for each in range(_MOST_DECIMALS + 1)])
     divisor = constant_words(powers.view(np.int64))[decimals * WORD]
     # Both are exact for a short number, so this rounds just once.
