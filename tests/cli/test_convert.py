@@ -179,3 +179,22 @@ def test_spark_timestamps_do_not_wrap_around(moment):
     pq.write_table(pa.table({"a": [moment]}), "x.parquet", use_deprecated_int96_timestamps=True)
     invoke("pack", "x.parquet", "out.rows")
     assert read_rows()["a"].cast(pa.timestamp("us")).to_pylist() == [moment]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
+@pytest.mark.parametrize("options", [{}, {"use_dictionary": False}, {"store_schema": False}])
+def test_parquet_text_with_few_values_keeps_its_type(kind, options):
+    rows = range(80_000)
+    drifting = [None if row % 7 == 0 else f"\xe9{row // 250}" for row in rows]
+    table = pa.table(
+        {
+            "nested": [{"few": "a"}] * len(rows),
+            "few": pa.array([str(row % 3) for row in rows], kind),
+            "drifting": pa.array(drifting, kind),
+        }
+    )
+    pq.write_table(table, "x.parquet", row_group_size=40_000, **options)
+    invoke("pack", "x.parquet", "out.rows")
+    assert read_rows().equals(pq.read_table("x.parquet"))
+    invoke("pack", "x.parquet", "typed.rows", "--type", "few=int8")
+    assert read_rows("typed.rows")["few"].equals(pa.chunked_array([[r % 3 for r in rows]], "int8"))

@@ -3,17 +3,22 @@
 from collections.abc import Callable, Iterator
 from itertools import islice, product
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from rowcodec.cli.options import Options
-from rowcodec.cli.readers.merging import cast_exactly, merge
+from rowcodec.cli.readers.merging import TEXT_TYPES, cast_exactly, merge
 from rowcodec.cli.readers.source import Part, in_parallel, read_ahead
 
 _PART_SIZE = 64 << 20
 _SAMPLE_ROWS = 256
 _MAX_PART_ROWS = 1 << 17
 _TASKS_PER_THREAD = 16
+_FEWEST_CODED_ROWS = 1 << 15
+_MOST_CODED_BYTES = 1.1
+"""For each value, which is about what a dictionary of 256 values takes."""
+_CODED_ENCODINGS = frozenset({"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"})
 
 
 class ColumnarReader:
@@ -46,16 +51,17 @@ class ColumnarReader:
 def _parquet(path: Path) -> Iterator[Part]:
     import pyarrow.parquet as pq
 
-    def open_file(unit: str) -> pq.ParquetFile:
+    def open_file(unit: str, **options: Any) -> pq.ParquetFile:
         return pq.ParquetFile(
             pa.OSFile(str(path)),
             buffer_size=1 << 20,
             pre_buffer=False,
             page_checksum_verification=True,
             coerce_int96_timestamp_unit=unit,
+            **options,
         )
 
-    file = open_file("ns")
+    file = open_file(unit := "ns")
     # Spark's INT96 timestamps wrap around in nanoseconds, unless they lie between 1677 and 2262.
     legacy = [column.path for column in file.schema if column.physical_type == "INT96"]
     if legacy and not all(
@@ -66,7 +72,7 @@ def _parquet(path: Path) -> Iterator[Part]:
             strict=True,
         )
     ):
-        file = open_file("us")
+        file = open_file(unit := "us")
     schema = file.schema_arrow
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     row_size = max((g.total_byte_size // g.num_rows for g in groups if g.num_rows), default=0)
@@ -78,10 +84,31 @@ def _parquet(path: Path) -> Iterator[Part]:
         decoded_size += sample.get_total_buffer_size() // len(sample)
     rows = min(_MAX_PART_ROWS, _PART_SIZE // max(row_size, decoded_size, 1) + 1)
     yield Part(schema.empty_table(), 0.0)
+    if coded := _coded_texts(file, groups):
+        file = open_file(unit, metadata=file.metadata, read_dictionary=coded)
     done = 0
     for batch in read_ahead(file.iter_batches(rows)):
         done += len(batch)
         yield Part(pa.Table.from_batches([batch]), done / file.metadata.num_rows)
+
+
+def _coded_texts(file: Any, groups: list[Any]) -> list[int]:
+    """The columns of text that are quicker to read, and to write, as their dictionaries' codes."""
+    if file.metadata.num_rows < _FEWEST_CODED_ROWS * len(groups):
+        return []  # A batch of dictionaries ends with its row group.
+    texts = {field.name for field in file.schema_arrow if field.type in TEXT_TYPES}
+    return [
+        index
+        for index, column in enumerate(file.schema)
+        if column.name == column.path
+        and column.name in texts
+        and all(_is_coded(group.column(index)) for group in groups)
+    ]
+
+
+def _is_coded(chunk: Any) -> bool:
+    is_small = chunk.total_uncompressed_size <= chunk.num_values * _MOST_CODED_BYTES
+    return is_small and chunk.has_dictionary_page and _CODED_ENCODINGS.issuperset(chunk.encodings)
 
 
 def _is_fixed(kind: pa.DataType) -> bool:

@@ -8,6 +8,7 @@ from rowcodec.cli.options import InputError
 from rowcodec.cli.texts import json_texts
 from rowcodec.schema.arrow_types import child_fields, value_type
 
+TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
 _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
@@ -48,14 +49,17 @@ def conform(table: pa.Table, schema: pa.Schema, union: bool) -> pa.Table:
     columns = []
     for field in schema:
         if field.name in present:
-            columns.append(cast_exactly(table[field.name], field.type, field.name))
+            values = table[field.name]
+            # The writer takes text in any form, and a dictionary fastest.
+            is_text = field.type in TEXT_TYPES and value_type(values.type) in TEXT_TYPES
+            columns.append(values if is_text else cast_exactly(values, field.type, field.name))
         elif union:
             columns.append(pa.nulls(len(table), field.type))
         else:
             raise InputError(
                 f"column {field.name!r} of another input is missing; give --union to make it null"
             )
-    return pa.table(columns, schema=schema)
+    return pa.table(columns, schema.names)
 
 
 def cast_exactly(values: pa.ChunkedArray, kind: pa.DataType, name: str) -> pa.ChunkedArray:
