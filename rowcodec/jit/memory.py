@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
+from rowcodec.jit.flow import call_library, either, failure, finally_, scratch, when
 from rowcodec.jit.values import (
     WORD,
     Address,
@@ -23,6 +26,7 @@ CHUNK = 32
 """Bytes in a vector that stands for one short value."""
 BLOCK = 64
 """Bytes in a vector for copying."""
+_MOST_ON_STACK = 2048
 ANY_ADDRESS = 2**63 - 1
 
 _CACHE_LINE, _MOST_PREFETCHED = 64, 256
@@ -51,6 +55,23 @@ def fill(target: Address, size: Operand, byte: int = 0) -> None:
 def copy(target: Address, data: Span) -> None:
     arguments = target.pointer, data.start.pointer, lift(data.size).llvm, _NOT_VOLATILE
     intrinsic("memcpy.p0.p0.i64", ir.VoidType(), *arguments)
+
+
+@contextmanager
+def workspace(size: Int) -> Iterator[Address]:
+    """Memory for the length of the block, on the stack if it is little. Fails if there is none."""
+    on_stack = scratch(_MOST_ON_STACK)
+    start = either(
+        size <= _MOST_ON_STACK, lambda: on_stack, lambda: call_library("PyMem_RawMalloc", size)
+    )
+    failure().jump_if(start == 0)
+    with finally_(lambda: _free_unless(start, on_stack)):
+        yield start
+
+
+def _free_unless(start: Address, on_stack: Address) -> None:
+    with when(start != on_stack, rare=True):
+        call_library("PyMem_RawFree", start)
 
 
 def prefetch(address: Address, size: int) -> None:

@@ -13,11 +13,12 @@ from rowcodec.jit.memory import Span
 from rowcodec.jit.values import Address, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import dictionary_at
-from rowcodec.kernels.distinct import require_distinct, sort_slots
+from rowcodec.kernels.distinct import require_distinct
 from rowcodec.kernels.members import Position, each_member
 from rowcodec.kernels.numbers import convert, sample_of
 from rowcodec.kernels.output import NullBits, Output
 from rowcodec.kernels.plan import Action, Step
+from rowcodec.kernels.sorting import sort_set
 from rowcodec.layout.frames import HEADER_SIZE, MAP_PREFIX, POINTER_WIDTH, ArrayFrame, pointer_to
 from rowcodec.schema.primitives import VARIABLE, Kind
 from rowcodec.schema.tree import MAX_ROW_SIZE
@@ -35,8 +36,8 @@ class Order(enum.Enum):
     ANY = enum.auto()
     DISTINCT = enum.auto()
     """Check that none repeats."""
-    BYTES = enum.auto()
-    """That, and sort them. They are inline, and none is null."""
+    SORTED = enum.auto()
+    """That, and sort them."""
 
 
 class Items(NamedTuple):
@@ -139,10 +140,11 @@ class Writer:
             with for_range(0, count) as index, (items.label or site.inside)(index):
                 position = Position(index * frame.stride + slots, index + bitmap)
                 self.slot(element, items.at(index), NullBits(output, start), position)
-        if items.order is not Order.ANY and output.stores:
+        if items.order is Order.DISTINCT and output.stores:
             require_distinct(site, frame, output.address(start), count)
-        if items.order is Order.BYTES:
-            sort_slots(output.address(start + slots), count, frame.stride)
+        if items.order is Order.SORTED and output.stores:
+            size = output.end - start if slot is None else frame.size(count)
+            sort_set(site, output.address(start), count, size)
 
     def _array_frame(self, site: Site, frame: ArrayFrame, count: Operand, packed: bool) -> Int:
         output, size = self.output, frame.size(count)

@@ -23,12 +23,14 @@ from rowcodec.jit.values import WORD, Address, Int, minimum
 from rowcodec.kernels.arrow.physical import ArrowArray, Buffers, Physical, physical_of, storage_type
 from rowcodec.kernels.faults import describe_field
 from rowcodec.kernels.plan import ENTRY_SIZE
+from rowcodec.kernels.writer import Order
 from rowcodec.schema.arrow_types import child_fields, is_list, plain_type, type_name
 from rowcodec.schema.primitives import Kind, Primitive, primitive_of
 from rowcodec.schema.tree import Field, List, Map, Scalar, Struct, child_paths
 
 CODES_KEPT, KEPT_CODE_WIDTH = 256, 4
 _DICTIONARY_CHILD, _RUN_VALUES_CHILD = -1, 1
+_ORDERS: dict[object, Order] = {set: Order.SORTED, frozenset: Order.SORTED, dict: Order.DISTINCT}
 _RAW_BYTES = frozenset({Kind.BINARY, Kind.FIXED_BINARY, Kind.UUID})
 _UNNAMED_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _Release = ctypes.CFUNCTYPE(None, ctypes.c_int64)
@@ -40,8 +42,8 @@ class Form:
     primitive: Primitive | None = None
     encodings: tuple[Physical, ...] = ()
     """The dictionary and run-end arrays around this one, outermost first."""
-    is_distinct: bool = False
-    """Whether this is to be read back as a set or a dict, which cannot hold a value twice."""
+    order: Order = Order.ANY
+    """What a set or a dict needs of its elements or keys, if this is to be read back as one."""
     stray_bits: int = 0
     """The bits that a Flag would refuse when it is read back."""
     has_nulls: bool = False
@@ -130,13 +132,10 @@ class Input:
         self._visit(column, source, physical, first_encoding)
         if encodings and isinstance(field.type, Scalar) and field.type.known is not None:
             self._recoded.append(first_encoding // ENTRY_SIZE)
-        is_distinct = isinstance(field.type, List | Map) and field.type.cls in (
-            set,
-            frozenset,
-            dict,
-        )
+        cls = field.type.cls if isinstance(field.type, List | Map) else None
+        order = _ORDERS.get(cls, Order.ANY)
         self.forms.append(
-            Form(physical, primitive_of(plain), tuple(encodings), is_distinct, _stray_bits(field))
+            Form(physical, primitive_of(plain), tuple(encodings), order, _stray_bits(field))
         )
         if physical.buffers is Buffers.NULL:
             self._add_absent(field)

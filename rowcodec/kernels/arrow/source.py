@@ -204,7 +204,7 @@ def _viewed_bytes(site: Site, view: Address, size: Int) -> Span:
 
 def _items(site: Site, which: int, start: Int, count: Int) -> Items:
     element = site.child(which)
-    order = Order.DISTINCT if site.form.is_distinct and which == 0 else Order.ANY
+    order = site.form.order if which == 0 else Order.ANY
     form, storage, packed = element.form, element.step.storage, None
     is_plain = form.physical.buffers is Buffers.FIXED and not (form.encodings or form.has_nulls)
     if (

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from rowcodec.errors import Refusal, RowCodecError
-from rowcodec.kernels.objects.forms import KEYED_SHAPES, Shape, plain_kind, shape_of
-from rowcodec.kernels.objects.keyed import ORDERED_KINDS
+from rowcodec.kernels.objects.forms import KEYED_SHAPES, Shape, shape_of
 from rowcodec.kernels.objects.raw_view import materialize
 from rowcodec.layout.frames import POINTER_WIDTH
 from rowcodec.schema.numpy_types import number_dtype
@@ -30,7 +29,7 @@ def adapter(field: Field, round_trip: RoundTrip) -> Callable[[Any], Any]:
     """The fallback of a nested field. It gives None for a missing-value marker."""
     shape = shape_of(field)
     if shape in KEYED_SHAPES:
-        adapt: Any = _pairs if shape in (Shape.MAP, Shape.PAIRS) else _sorted_elements
+        adapt: Any = _pairs if shape in (Shape.MAP, Shape.PAIRS) else _set_elements
         adapt = partial(adapt, field, round_trip)
     else:
         adapt = partial(_ADAPTERS[shape], field)
@@ -131,8 +130,10 @@ _ADAPTERS: dict[Shape, Callable[[Any, Any], Any]] = {
 }
 
 
-def _distinct(field: Field, round_trip: RoundTrip, values: list[Any]) -> list[tuple[bytes, Any]]:
-    """Each value's bytes and decoded form, which must differ from all the others'."""
+def _require_distinct(field: Field, round_trip: RoundTrip, values: list[Any]) -> None:
+    """Each value's bytes and decoded form must differ from all the others'."""
+    if len(values) < 2:
+        return
     try:
         results = [round_trip(field, value) for value in values]
     except RowCodecError as error:
@@ -145,30 +146,21 @@ def _distinct(field: Field, round_trip: RoundTrip, values: list[Any]) -> list[tu
             if (first := seen.setdefault(form, index)) != index:
                 pair = f"{shown(values[first])} and {shown(values[index])}"
                 raise Refusal(f"{pair} collide once stored; declare a type that tells them apart")
-    return results
 
 
-def _sorted_elements(field: Field, round_trip: RoundTrip, value: Any) -> list[Any]:
-    """A set's elements in an order that depends on their values alone."""
+def _set_elements(field: Field, round_trip: RoundTrip, value: Any) -> list[Any]:
     if not isinstance(value, Set):
         raise mismatch("a set", value)
-    (element,), items = field.children, list(value)
-    if len(items) < 2:
-        return items
-    kind, results = plain_kind(element), _distinct(element, round_trip, items)
-    ranks = [
-        (decoded is not None, decoded if kind in ORDERED_KINDS else stored)
-        for stored, decoded in results
-    ]
-    return [items[index] for index in sorted(range(len(items)), key=ranks.__getitem__)]
+    items = list(value)
+    _require_distinct(field.children[0], round_trip, items)
+    return items
 
 
 def _pairs(field: Any, round_trip: RoundTrip, value: Any) -> list[tuple[Any, Any]]:
     takes_pairs = field.type.cls is list
     if isinstance(value, Mapping):
         pairs = [(key, item) for key, item in value.items()]
-        if len(pairs) > 1:
-            _distinct(field.type.key, round_trip, [key for key, _ in pairs])
+        _require_distinct(field.type.key, round_trip, [key for key, _ in pairs])
     elif takes_pairs and isinstance(value, list | tuple | np.ndarray):
         pairs = [_pair(item) for item in value]
     else:

@@ -12,7 +12,6 @@ from rowcodec.jit.flow import (
     FAILED,
     Label,
     Variable,
-    c_int,
     call,
     call_library,
     checked,
@@ -42,9 +41,6 @@ from rowcodec.kernels.objects.forms import Entry, Form, Shape
 from rowcodec.kernels.writer import Items, Order
 from rowcodec.schema.primitives import Kind
 
-ORDERED_KINDS = frozenset({Kind.INT, Kind.STRING, Kind.BINARY})
-"""A set of these is written in order of value, and any other in order of its bytes."""
-
 _DISTINCT_TYPES = {
     Kind.BOOL: bool,
     Kind.INT: int,
@@ -65,39 +61,13 @@ def _distinct_type(form: Form) -> int:
     return id(_DISTINCT_TYPES[kind]) if kind in _DISTINCT_TYPES else _NO_TYPE
 
 
-def is_sorted_as_bytes(site: Site) -> bool:
-    """Whether this is a set that the writer can check and sort by itself."""
-    if site.form.shape not in (Shape.SET, Shape.FROZENSET):
-        return False
-    element = site.child(0).step
-    is_simple = element.width is not None and not element.nullable
-    return site.form.bytes_decide and is_simple and element.form.plain_kind not in ORDERED_KINDS
-
-
 def set_elements(site: Site, value: Object, other: Label) -> Object:
-    """A set as a list, held. It is in order, unless the writer is to sort it."""
-    element = site.child(0).form
+    """A set as a list, held, if the writer can tell from their bytes that its elements differ."""
     other.jump_unless(has_type(value, set) | has_type(value, frozenset))
-    if is_sorted_as_bytes(site):
-        with owning(new_reference(value)):
-            return hold(site.context, made(site, call_library("PySequence_List", value)))
-    if element.plain_kind not in ORDERED_KINDS:
+    if not site.form.bytes_decide:
         other.jump()
-    arguments = site.context.address, site.node, value, _distinct_type(element)
-    return checked(call(_sort_set, _sort_set, *arguments))
-
-
-def _sort_set(context: Address, node: Int, elements: Object, cls: Object) -> Object:
-    site = site_at(context, node)
-    with (
-        owning(new_reference(elements)),
-        diverted(lambda: apply(site, Entry(site.entry).fallback, elements)) as other,
-    ):
-        items = hold(site.context, made(site, call_library("PySequence_List", elements)))
-        with for_range(0, size_of(items)) as index:
-            other.jump_unless(has_type(list_items(items)[index * WORD], cls))
-        site.require(c_int(call_library("PyList_Sort", items)) == 0, Reason.RAISED)
-    return site.context.held
+    with owning(new_reference(value)):
+        return hold(site.context, made(site, call_library("PySequence_List", value)))
 
 
 @contextmanager

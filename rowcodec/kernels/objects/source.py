@@ -48,7 +48,7 @@ from rowcodec.kernels.dictionary import Dictionary
 from rowcodec.kernels.numbers import load_number
 from rowcodec.kernels.objects.calls import apply, hold, made, site_at
 from rowcodec.kernels.objects.forms import LARGEST_INSTANCE, Entry, Holder, Shape
-from rowcodec.kernels.objects.keyed import is_sorted_as_bytes, map_entries, set_elements
+from rowcodec.kernels.objects.keyed import map_entries, set_elements
 from rowcodec.kernels.objects.scalars import CONVERSIONS
 from rowcodec.kernels.writer import Code, Items, Order
 from rowcodec.schema.primitives import VARIABLE, Kind
@@ -125,7 +125,8 @@ class ObjectSource:
                     site.require(index < size_of(value), Reason.CHANGED)
                     return list_items(value)[index * WORD]
 
-                yield Items(count, at, order=Order.BYTES if is_sorted_as_bytes(site) else Order.ANY)
+                is_set = site.form.shape in (Shape.SET, Shape.FROZENSET)
+                yield Items(count, at, order=Order.SORTED if is_set else Order.ANY)
                 site.require(size_of(value) == count, Reason.CHANGED)
             else:
                 yield Items(size_of(value), lambda index: tuple_items(value)[index * WORD])
