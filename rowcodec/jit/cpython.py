@@ -38,6 +38,7 @@ DECIMAL_NEGATIVE, DECIMAL_SPECIAL, DECIMAL_IN_PLACE, DECIMAL_OWN_CAPACITY = 1, 1
 DECIMAL_RADIX = 10**19
 DICT_KEYS, DICT_VALUES = 32, 40
 KEYS_INDEX_BITS, KEYS_KIND, KEYS_COUNT, KEYS_INDEX, DICT_ENTRY = 9, 10, 24, 32, 16
+SET_USED, SET_TABLE, SET_ENTRY, SET_ENTRY_HASH, REMOVED_HASH = 24, 40, 16, 8, -1
 SHARED_VALUES = 8 if sys.version_info >= (3, 13) else 0
 ARRAY_DATA, ARRAY_NDIM, ARRAY_SHAPE, ARRAY_DTYPE, ARRAY_FLAGS = 16, 24, 32, 56, 64
 ARRAY_CONTIGUOUS = 1
@@ -57,6 +58,7 @@ class Readable(NamedTuple):
     calendar: bool
     decimals: bool
     dicts: bool
+    sets: bool
 
 
 def _peek(address: int, layout: str = "q") -> Any:
@@ -187,6 +189,15 @@ def _dicts_are_readable() -> bool:
     )
 
 
+def _sets_are_readable() -> bool:
+    kept, members = 1, {1, 2}
+    members.remove(2)
+    if _at(members, SET_USED, "2q") != (1, 7):
+        return False
+    words = _peek(_at(members, SET_TABLE), "6q")
+    return bool(words[:4] == (0, 0, id(kept), hash(kept)) and words[5] == REMOVED_HASH)
+
+
 @cache
 def readable() -> Readable:
     return Readable(
@@ -196,4 +207,5 @@ def readable() -> Readable:
         _calendar_is_readable(),
         _decimals_are_readable(),
         _dicts_are_readable(),
+        _sets_are_readable(),
     )

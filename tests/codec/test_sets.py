@@ -80,3 +80,11 @@ def test_a_set_of_a_fixed_size(layout):
     (row,) = codec.encode_arrow(table).to_pylist()
     assert row == codec.encode(cls({-1, 7, None}, "end"))
     assert codec.decode_arrow([row]).to_pylist() == [{"members": [None, -1, 7], "after": "end"}]
+
+
+def test_what_was_removed_from_a_set_is_not_written():
+    cls, members = record_class(members=set[int]), set(range(100))
+    codec = build(cls)
+    for gone in range(100):
+        members.remove(gone)
+        assert codec.decode(codec.encode(cls(members))).members == set(range(gone + 1, 100))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal
 
+from rowcodec.jit import cpython
 from rowcodec.jit.flow import (
     FAILED,
     Label,
@@ -19,6 +20,7 @@ from rowcodec.jit.flow import (
     failure,
     finally_,
     for_range,
+    loop,
     on_failure,
     scratch,
     when,
@@ -31,6 +33,7 @@ from rowcodec.jit.pyobjects import (
     new_reference,
     owning,
     release,
+    released_on_failure,
     size_of,
     tuple_items,
 )
@@ -67,7 +70,28 @@ def set_elements(site: Site, value: Object, other: Label) -> Object:
     if not site.form.bytes_decide:
         other.jump()
     with owning(new_reference(value)):
-        return hold(site.context, made(site, call_library("PySequence_List", value)))
+        if not cpython.readable().sets:
+            return hold(site.context, made(site, call_library("PySequence_List", value)))
+        items = made(site, call_library("PyList_New", value[cpython.SET_USED]))
+        with released_on_failure(items):  # Making the list may have run a finalizer.
+            site.require(size_of(items) == value[cpython.SET_USED], Reason.CHANGED)
+        call(_copy_members, _copy_members, value, list_items(items))
+        return hold(site.context, items)
+
+
+def _copy_members(members: Object, items: Address) -> int:
+    """Walk a set's table with no branch for each entry, since its gaps lie at random."""
+    end = items + members[cpython.SET_USED] * WORD
+    entry, item = Variable(members[cpython.SET_TABLE]), Variable(items)
+    with loop() as full:
+        full.jump_if(item.get() == end)
+        item.get()[0] = key = entry.get()[0]
+        is_kept = (key != 0) & (entry.get()[cpython.SET_ENTRY_HASH] != cpython.REMOVED_HASH)
+        item.set(item.get() + is_kept.as_int() * WORD)
+        entry.set(entry.get() + cpython.SET_ENTRY)
+    with for_range(items, end, WORD) as each:
+        new_reference(each[0])
+    return 0
 
 
 @contextmanager
