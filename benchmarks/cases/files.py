@@ -149,6 +149,16 @@ def write(shape: str) -> Sides:
     return _writing_table(_write_rows, table), peers
 
 
+def write_categorical() -> Sides:
+    """Short texts as dictionaries, which is how pandas and Polars hand over their categories."""
+    table = data.table("lineitem")
+    for name in "l_returnflag", "l_linestatus", "l_shipinstruct", "l_shipmode":
+        position = table.column_names.index(name)
+        table = table.set_column(position, name, table[name].dictionary_encode())
+    peers = {name: _writing_table(writer, table) for name, writer in COLUMNAR.items()}
+    return _writing_table(_write_rows, table), peers
+
+
 def scan(shape: str, columns: list[str] | None = None) -> Sides:
     """Opening is timed too, so every checksum is verified in every round."""
     peers = {name: _peer_scanning(shape, name, columns) for name in COLUMNAR}
@@ -242,6 +252,7 @@ def cases() -> Iterator[Case]:
         yield Case(f"files/scan/{shape}", partial(scan, shape), *targets)
     yield Case("files/scan/1-column", partial(scan, "lineitem", ["l_extendedprice"]))
     yield Case("files/append/lineitem", append)
+    yield Case("files/write/categorical", write_categorical)
     yield Case("files/write/zstd", write_zstd)
     yield Case("files/scan/zstd", scan_zstd)
     for shape in data.REAL:
