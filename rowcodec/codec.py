@@ -120,6 +120,7 @@ class Codec(Generic[T]):
         """The Arrow schema, with all that the fingerprint covers; a type for a list or a map.
 
         Store it beside the rows: `builder(codec.schema).build()` reads and writes the same bytes.
+        It takes a set for a list, and so keeps the order that it is given.
         """
         return schema_of(self._root)
 

@@ -15,8 +15,10 @@ import attrs
 import pyarrow as pa
 
 from rowcodec.errors import SchemaError
+from rowcodec.schema.hints import HintedType, has_hints_inside
 
 _MOST_STEPS = 256
+_ARROW_MARKS = pa.DataType, pa.Field, HintedType
 # By name, since typing_extensions has its own copies of these.
 _QUALIFIERS = frozenset({"Final", "Required", "NotRequired", "ReadOnly"})
 
@@ -93,11 +95,22 @@ def resolve(
     raise SchemaError(f"{path}: the annotation refers to itself; recursive types cannot be stored")
 
 
+def _declared(mark: Any, path: str) -> pa.DataType | pa.Field:
+    if isinstance(mark, HintedType):
+        return mark.field
+    if isinstance(mark, pa.Field) or has_hints_inside(mark):
+        raise SchemaError(
+            f"{path}: Annotated cannot tell apart Arrow fields that differ only in their hints; "
+            "give a type, or rowcodec.hint(type, ...) for one with hints"
+        )
+    return mark
+
+
 def _unwrap(found: Resolved, path: str) -> bool:
     """Take one wrapper off, if there is one."""
     annotation, origin, arguments = found.annotation, found.origin, found.arguments
     if origin is Annotated and arguments:
-        declared = [item for item in arguments if isinstance(item, pa.DataType | pa.Field)]
+        declared = [_declared(item, path) for item in arguments if isinstance(item, _ARROW_MARKS)]
         if declared and found.arrow is None:
             found.arrow = declared[-1]
         found.annotation = arguments[0]

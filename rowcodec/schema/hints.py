@@ -35,22 +35,38 @@ BYTE_CODES = 256
 """The most values in a dictionary that rowcodec chooses by itself."""
 
 
+@attrs.frozen(eq=False)
+class HintedType:
+    """For `Annotated`, which is cached by equality; and Arrow's fields are equal despite hints."""
+
+    field: pa.Field
+
+
 def hint(
-    field: pa.Field, *, stored_as: pa.DataType | None = None, values: Sequence[Any] | None = None
-) -> pa.Field:
+    field: pa.Field | pa.DataType,
+    *,
+    stored_as: pa.DataType | None = None,
+    values: Sequence[Any] | None = None,
+) -> Any:
     """Return `field` with a storage hint in place of any that it had.
 
     A hint changes how a value is stored, never what comes back. Encoding a value that lies outside
     it is an `EncodeError`.
 
     Args:
-        field: A field of a scalar type.
+        field: A field of a scalar type. Give the type alone to get a hint for `Annotated`.
         stored_as: An integer type that holds every value (or its count of time units, or its
             unscaled digits), or a narrower float type for a float field.
         values: Every value but null that the field may hold. A row stores a position among them.
     """
+    if isinstance(field, pa.DataType):
+        named = pa.field("value", field)
+        is_hinted_inside = stored_as is None and values is None
+        return HintedType(
+            named if is_hinted_inside else hint(named, stored_as=stored_as, values=values)
+        )
     if not isinstance(field, pa.Field):
-        raise SchemaError(f"hint() expected a pa.Field, got {shown(field)}; use pa.field(...)")
+        raise SchemaError(f"hint() expected an Arrow field or type, got {shown(field)}")
     path = f"$.{field.name}"
     primitive = primitive_of(plain_type(field.type))
     if primitive is None:
@@ -87,6 +103,11 @@ def _packed(values: Iterable[Any], scalar: Scalar) -> tuple[bytes, ...]:
 
 def nested_hint_error(path: str) -> SchemaError:
     return SchemaError(f"{path}: only scalars take hints; put the hint on the field inside")
+
+
+def has_hints_inside(arrow: pa.DataType) -> bool:
+    children = child_fields(plain_type(arrow))
+    return any(has_hints(child) or has_hints_inside(child.type) for child in children)
 
 
 def has_hints(field: pa.Field) -> bool:

@@ -4,6 +4,7 @@ import math
 import random
 import struct
 from decimal import Decimal
+from typing import Annotated
 
 import pyarrow as pa
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import given
 import rowcodec
 from rowcodec import EncodeError, SchemaError, SchemaMismatchError
 from tests.support import strategies
-from tests.support.helpers import build, examples, raises, required
+from tests.support.helpers import build, examples, raises, record_class, required
 from tests.support.reference import Reference
 from tests.support.values import exact, to_plain, to_python, to_table
 
@@ -140,3 +141,21 @@ def test_dictionary_columns_get_the_codes_of_their_values(count):
     stranger = pa.array([words[0], words[0], "stranger"]).dictionary_encode()
     with raises(EncodeError, "$.a", "stranger", row=2):
         codec.encode_arrow(pa.table({"a": stranger, "b": stranger}))
+
+
+def test_each_class_keeps_its_own_hints():
+    def stored_size(annotation, value):
+        cls = record_class(x=annotation)
+        return len(build(cls, header="none").encode(cls(value)))
+
+    for narrow in pa.int8(), pa.int32():
+        assert (
+            stored_size(Annotated[int, rowcodec.hint(pa.int64(), stored_as=narrow)], 1)
+            == narrow.byte_width
+        )
+        item = rowcodec.hint(required("item", pa.int64()), stored_as=narrow)
+        pair = Annotated[list[int], rowcodec.hint(pa.list_(item, 2))]
+        assert stored_size(pair, [1, 2]) == 2 * narrow.byte_width
+    for cached_by_equality in Annotated[int, item], Annotated[list[int], pa.list_(item)]:
+        with raises(SchemaError, "$.x", "rowcodec.hint(type"):
+            build(record_class(x=cached_by_equality))
