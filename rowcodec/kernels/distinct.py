@@ -1,4 +1,4 @@
-"""Checking that no key of a map repeats, once they are written."""
+"""Checking that keys or elements will be distinct when they are read, once they are written."""
 
 from functools import partial
 
@@ -17,6 +17,7 @@ from rowcodec.jit.values import Address, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import hash_of
 from rowcodec.layout.frames import ArrayFrame, target_of
+from rowcodec.schema.primitives import Kind
 
 _BUCKET_WIDTH = 4
 
@@ -28,6 +29,21 @@ def require_distinct(site: Site, frame: ArrayFrame, array: Address, count: Opera
         key = _repeats, frame, width
         status = call(key, partial(_repeats, frame, width), array, count)
         site.require(status == 0, Reason.DUPLICATE)
+
+
+def require_one_zero(site: Site, frame: ArrayFrame, array: Address, count: Operand) -> None:
+    """The floats 0.0 and -0.0 have different bytes, but are one key."""
+    storage = site.step.members[0].step.storage
+    if storage is None or storage.stored.kind is not Kind.FLOAT:
+        return
+    zeros, width = Variable(0), storage.stored.width
+    with for_range(0, count) as index:
+        bits = (array + frame.slots_offset(count) + index * frame.stride).load(width)
+        is_zero = (bits << 65 - 8 * width == 0).as_int()
+        if frame.bitmap_unit:
+            is_zero &= (array + frame.bitmap_offset(count)).bit(index) ^ 1
+        zeros.set(zeros.get() + is_zero)
+    site.require(zeros.get() < 2, Reason.DUPLICATE)
 
 
 def _repeats(frame: ArrayFrame, width: int | None, array: Address, count: Int) -> int:

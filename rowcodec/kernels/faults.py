@@ -38,7 +38,10 @@ _MESSAGES = {
     Reason.BAD_COUNT: "expected a length that fits in the row, got {number}" + _DAMAGED,
     Reason.BAD_POINTER: "expected bytes within the row, got (offset, size) {target}" + _DAMAGED,
     Reason.BAD_CODE: "expected the code of a known value, got {number}; the row is damaged",
-    Reason.DUPLICATE: "expected distinct keys or elements, but two collide once stored",
+    Reason.DUPLICATE: (
+        "expected distinct keys or elements, but two collide once stored; drop one, or declare a "
+        "type that tells them apart"
+    ),
     Reason.NOT_A_BUFFER: "expected a row as bytes or another contiguous buffer: {cause}",
     Reason.BAD_HEADER: (
         "expected the header {headers}, got {header:#018x}: the row was written with another "

@@ -13,7 +13,7 @@ from rowcodec.jit.memory import Span
 from rowcodec.jit.values import Address, Bool, Int, Operand, lift
 from rowcodec.kernels.context import Reason, Site
 from rowcodec.kernels.dictionary import dictionary_at
-from rowcodec.kernels.distinct import require_distinct
+from rowcodec.kernels.distinct import require_distinct, require_one_zero
 from rowcodec.kernels.members import Position, each_member
 from rowcodec.kernels.numbers import convert, sample_of
 from rowcodec.kernels.output import NullBits, Output
@@ -140,9 +140,12 @@ class Writer:
             with for_range(0, count) as index, (items.label or site.inside)(index):
                 position = Position(index * frame.stride + slots, index + bitmap)
                 self.slot(element, items.at(index), NullBits(output, start), position)
-        if items.order is Order.DISTINCT and output.stores:
+        if items.order is Order.ANY or not output.stores:
+            return
+        require_one_zero(site, frame, output.address(start), count)
+        if items.order is Order.DISTINCT:
             require_distinct(site, frame, output.address(start), count)
-        if items.order is Order.SORTED and output.stores:
+        else:
             size = output.end - start if slot is None else frame.size(count)
             sort_set(site, output.address(start), count, size)
 

@@ -88,3 +88,20 @@ def test_what_was_removed_from_a_set_is_not_written():
     for gone in range(100):
         members.remove(gone)
         assert codec.decode(codec.encode(cls(members))).members == set(range(gone + 1, 100))
+
+
+@both_layouts
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        (set[float | None], [None, -0.0, 2.0], [0.0, 2.0, -0.0]),
+        (set[Float32], [-0.0, 2.0, -2.0], [0.0, 2.0, -0.0]),
+        (dict[float, int], [(-0.0, 0), (2.0, 0)], [(0.0, 1), (-0.0, 2)]),
+    ],
+)
+def test_both_zeros_are_one_key(kind, good, bad, layout):
+    codec = build(record_class(x=kind), layout)
+    rows = codec.encode_arrow(pa.table({"x": [good]}, codec.schema))
+    assert len(codec.decode_many(rows)[0].x) == len(good)
+    with raises(EncodeError, "$.x", "distinct", row=1):
+        codec.encode_arrow(pa.table({"x": [good, bad]}, codec.schema))
