@@ -198,3 +198,15 @@ def test_parquet_text_with_few_values_keeps_its_type(kind, options):
     assert read_rows().equals(pq.read_table("x.parquet"))
     invoke("pack", "x.parquet", "typed.rows", "--type", "few=int8")
     assert read_rows("typed.rows")["few"].equals(pa.chunked_array([[r % 3 for r in rows]], "int8"))
+
+
+def test_views_of_text_merge_and_parse_as_other_text_does():
+    for name, kind in ("1.parquet", pa.string_view()), ("2.parquet", pa.string()):
+        pq.write_table(
+            pa.table({"a": pa.array([name], kind), "b": pa.array(["2024-01-31"], kind)}), name
+        )
+    invoke("pack", "1.parquet", "2.parquet", "out.rows", "--type", "b=date32")
+    assert read_rows().to_pydict() == {
+        "a": ["1.parquet", "2.parquet"],
+        "b": [date(2024, 1, 31)] * 2,
+    }

@@ -9,6 +9,7 @@ from rowcodec.cli.texts import json_texts
 from rowcodec.schema.arrow_types import child_fields, value_type
 
 TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
+_UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
@@ -31,7 +32,10 @@ def merge(schemas: list[pa.Schema], union: bool) -> pa.Schema:
 def _merge_fields(first: pa.Field, second: pa.Field) -> pa.Field:
     if first == second:
         return first
-    pair = [pa.schema([field.with_type(value_type(field.type))]) for field in (first, second)]
+    pair = [
+        pa.schema([field.with_type(_without_views(value_type(field.type)))])
+        for field in (first, second)
+    ]
     try:
         return pa.unify_schemas(pair, promote_options="permissive").field(0)
     except _CAST_ERRORS:
@@ -39,6 +43,11 @@ def _merge_fields(first: pa.Field, second: pa.Field) -> pa.Field:
             f"column {first.name!r} is {first.type} in one input and {second.type} in another; "
             f"give --type {first.name}=TYPE"
         ) from None
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow neither merges views with other types nor parses their text."""
+    return _UNVIEWED.get(kind.id, kind)
 
 
 def conform(table: pa.Table, schema: pa.Schema, union: bool) -> pa.Table:
@@ -68,7 +77,7 @@ def cast_exactly(values: pa.ChunkedArray, kind: pa.DataType, name: str) -> pa.Ch
     if source == kind:
         return values
     try:
-        result = values.cast(kind)
+        result = values.cast(_without_views(source)).cast(kind)
         if _may_lose(source) and not _same(result.cast(source), values):
             raise pa.ArrowInvalid("a value would change")
     except _CAST_ERRORS as error:
