@@ -8,6 +8,7 @@ import pytest
 
 import rowcodec
 from tests.files.support import written
+from tests.support.helpers import run_python
 
 
 def peak_of(action):
@@ -61,3 +62,15 @@ def test_rows_past_4_gib_in_memory_for_256_rows(tmp_path, compression):
         assert found["id"].to_pylist() == [2**40 + count - 1]
     finally:
         path.unlink()
+
+
+def test_a_dictionary_of_long_values_is_not_expanded_at_once(tmp_path):
+    code = f"""
+        import numpy as np, pyarrow as pa, rowcodec
+
+        values = pa.DictionaryArray.from_arrays(np.arange(50_000) % 2, ["a" * 4000, "b" * 4000])
+        table = pa.table({{"x": values}})
+        rowcodec.write({str(tmp_path / "x.rows")!r}, table, compression="lz4", threads=1)
+        print(pa.default_memory_pool().max_memory())
+    """
+    assert int(run_python(code)) < 50_000 * 4000 / 3

@@ -178,18 +178,34 @@ class Assembly:
 
 def size_of(table: pa.Table) -> int:
     """About how many bytes a table's values take."""
-    views = [
-        position
+    measures = {
+        position: _MEASURES[kind.id]
         for position, kind in enumerate(table.schema.types)
-        if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind)
-    ]
-    # For a slice of views, Arrow counts the text of the whole array.
-    others = table.select(sorted(set(range(table.num_columns)) - set(views))) if views else table
-    chunks = (chunk for position in views for chunk in table.column(position).chunks if len(chunk))
-    return int(others.nbytes) + sum(map(_size_of_views, chunks))
+        if kind.id in _MEASURES
+    }
+    plain = [position for position in range(table.num_columns) if position not in measures]
+    return int((table.select(plain) if measures else table).nbytes) + sum(
+        measure(chunk)
+        for position, measure in measures.items()
+        for chunk in filter(len, table.column(position).chunks)
+    )
+
+
+def _size_of_dictionary(array: pa.DictionaryArray) -> int:
+    """A row may hold its value in full."""
+    values = array.dictionary
+    return len(array) * (size_of(pa.table({"values": values})) // max(len(values), 1) + 1)
 
 
 def _size_of_views(array: pa.Array) -> int:
+    """For a slice of views, Arrow counts the text of the whole array."""
     start = array.offset * VIEW_SIZE
     lengths = np.ndarray(len(array), np.uint32, array.buffers()[1], start, (VIEW_SIZE,))
     return int((lengths[:: len(array) // _VIEWS_SAMPLED + 1].mean() + VIEW_SIZE) * len(array))
+
+
+_MEASURES = {
+    pa.string_view().id: _size_of_views,
+    pa.binary_view().id: _size_of_views,
+    pa.dictionary(pa.int8(), pa.string()).id: _size_of_dictionary,
+}
