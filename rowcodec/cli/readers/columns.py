@@ -26,6 +26,7 @@ _LOOKS_TYPED = re.compile(
     rf"\W{{0,3}}\d([\W\d]|[eET](?=\d))*+\w{{0,3}}|(\d\d?\W)?{_MONTH}\W+\d[\W\d]*+([AP]M)?"
 )
 _MAY_BE_TYPED = re.compile(r"\d|^(true|false|[+-]?(nan|inf))", re.IGNORECASE)
+_NO_NUMBER = re.compile(r"\d+[-/:]")
 _FRACTION = r"\.|,|[eE][+-]"
 _CODE_OR_NAME = r"^(\d+[eE]\d+|Nan|Inf)$"
 _PLAIN_VALUE = r"^(-?(0|[1-9]\d{0,14})(\.\d{1,15})?|\d{4}-\d\d-\d\d.*)$"
@@ -103,8 +104,8 @@ class Column:
         if not len(present):
             return text if _keeps_text(earlier) else pa.nulls(len(text), earlier.type)
         readings = self._readings
-        if not readings[0].chosen and not _MAY_BE_TYPED.search(present[0].as_py()):
-            readings = [TEXT]
+        if not readings[0].chosen:
+            readings = _not_ruled_out(readings, present[0].as_py())
         while (values := _attempt_with_probe(readings[0], present, cleaned)) is None:
             if len(readings) == 1:
                 raise InputError(
@@ -187,6 +188,15 @@ class Column:
         if marks := sorted(self._missing - {""}):
             notes.append(f"{name} has null for {', '.join(marks)}; {as_text} keeps the text")
         return notes
+
+
+def _not_ruled_out(readings: list[Reading], value: str) -> list[Reading]:
+    """A glance at one value spares trying each reading, which compiles its patterns."""
+    if not _MAY_BE_TYPED.search(value):
+        return [TEXT]
+    if _NO_NUMBER.match(value):
+        return [reading for reading in readings if not is_number(reading.type)]
+    return readings
 
 
 def _keeps_text(reading: Reading) -> bool:
