@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import rowcodec
+from rowcodec.files.format import TRAILER_SIZE, Trailer
 from tests.files.support import written
 from tests.support.helpers import run_python
 
@@ -74,3 +75,11 @@ def test_a_dictionary_of_long_values_is_not_expanded_at_once(tmp_path):
         print(pa.default_memory_pool().max_memory())
     """
     assert int(run_python(code)) < 50_000 * 4000 / 3
+
+
+def test_one_rare_long_value_in_a_dictionary_does_not_shrink_the_pages(tmp_path):
+    codes = pa.array([0, None] * 10_000 + [1])
+    table = pa.table({"x": pa.DictionaryArray.from_arrays(codes, ["short", "long" * 500_000])})
+    path = written(tmp_path, table)
+    assert rowcodec.open(path).scan().read_all().to_pylist() == table.to_pylist()
+    assert Trailer.parse(path.read_bytes()[-TRAILER_SIZE:], path.stat().st_size, "").pages < 10

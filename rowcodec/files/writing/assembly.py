@@ -35,7 +35,8 @@ from rowcodec.kernels.faults import OutsideHint
 from rowcodec.layout.rules import lay_out
 from rowcodec.schema.tree import Field
 
-_VIEWS_SAMPLED = 1024
+_VIEWS_SAMPLED, _CODES_SAMPLED = 1024, 64
+_LONG_VALUE = 256
 
 
 @attrs.frozen
@@ -193,8 +194,14 @@ def size_of(table: pa.Table) -> int:
 
 def _size_of_dictionary(array: pa.DictionaryArray) -> int:
     """A row may hold its value in full."""
-    values = array.dictionary
-    return len(array) * (size_of(pa.table({"values": values})) // max(len(values), 1) + 1)
+    values = pa.table({"values": array.dictionary})
+    mean = size_of(values) // max(len(values), 1)
+    if mean > _LONG_VALUE and len(values):  # Perhaps only because of a value that few rows have.
+        rows = range(0, len(array), len(array) // _CODES_SAMPLED + 1)
+        codes = (array.indices[row].as_py() for row in rows)
+        used = (values.slice(code % len(values), 1) for code in codes if code is not None)
+        mean = sum(map(size_of, used)) // len(rows)
+    return len(array) * (mean + 1)
 
 
 def _size_of_views(array: pa.Array) -> int:
