@@ -21,6 +21,12 @@ def memory_use():
     return int(pages[0]) * resource.getpagesize(), int(pages[1]) * resource.getpagesize()
 
 
+def anonymous_memory():
+    """Resident bytes but for those of files, which the system drops and fetches as it likes."""
+    _, resident, shared = map(int, Path("/proc/self/statm").read_text().split()[:3])
+    return (resident - shared) * resource.getpagesize()
+
+
 def forbid_huge_pages():
     """Linux merges pages in the background, which adds megabytes that nobody allocated."""
     assert ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 import rowcodec
 from tests.files.support import written
-from tests.safety.child import MIB, forbid_huge_pages, memory_use
+from tests.safety.child import MIB, anonymous_memory, forbid_huge_pages
 from tests.support.helpers import build, record_class
 
 CALLS, CODECS, SHAPES = 1_000_000, 3000, 600
@@ -86,7 +86,7 @@ def growth(work, warm_up, count):
         for _ in range(times):
             work()
         gc.collect()
-        sizes.append(memory_use()[1])
+        sizes.append(anonymous_memory())
     return sizes[1] - sizes[0]
 
 
